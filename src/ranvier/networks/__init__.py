@@ -1,0 +1,1 @@
+"""Spiking and plain networks: one neuron, one network, one training loop."""

@@ -1,0 +1,64 @@
+"""What the training loop hands to a back end, and what it gets back."""
+
+from typing import NamedTuple
+
+from ranvier.arrays import Array, Floats, Integers
+
+
+class Examples(NamedTuple):
+    """Rows X[n, ...] with their class indices and weights."""
+
+    X: Array
+    labels: Integers
+    weights: Floats
+
+
+class Recipe(NamedTuple):
+    """What stays the same through a run of training."""
+
+    adam: bool
+    weight_decay: float
+    l2: float
+    """Already divided by the number of training rows."""
+    dropout: float
+    batch_size: int
+    seed: int
+
+
+class Batches(NamedTuple):
+    """Consecutive batches to learn from."""
+
+    rows: Integers
+    """Every batch's rows, one batch after another."""
+    shifts: Integers
+    """[rows, 2]: how far to move each image down and right."""
+    sizes: Integers
+    rates: Floats
+
+
+class Tally(NamedTuple):
+    """Sums over each batch's rows, taken before its update. Steps are averaged."""
+
+    loss: Floats
+    """[batches, hidden layers + 1]: each head's weighted loss, then the output's."""
+    spikes: Floats
+    """[batches, hidden layers]"""
+    squares: Floats
+    """[batches]: the sum of squared weights, heads aside."""
+
+
+class OptimizerState(NamedTuple):
+    """What lets training go on where it stopped."""
+
+    moments: Floats | None = None
+    updates: int = 0
+    rows_seen: int = 0
+
+
+class Response(NamedTuple):
+    """A network's answer to some rows."""
+
+    logits: Floats
+    """[readers, rows, outputs]: the heads, if they were asked for, then the output layer."""
+    firing_share: Floats
+    """[hidden layers]"""

@@ -1,0 +1,38 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba import extending
+
+# Kernels allocate nothing, and counting references to arrays that threads share would be slow.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Let compiled code call `function`."""
+    extending.register_jitable(**_OPTIONS)(function)
+    return function
+
+
+def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function of `define`, which maps argument types to a signature and an IR emitter."""
+    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(define))
+
+
+def entry_point[F: Callable[..., Any]](function: F) -> F:
+    """Compile `function` at its first call, to run without the GIL, and cache it on disk."""
+    # Numba notices edits only in the function's own file, so its name carries all the sources.
+    folder = Path(__file__).parent
+    sources = [folder.parent / "neuron.py", *sorted(folder.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    digest.update(repr(numba.config.BOUNDSCHECK).encode())
+    function.__qualname__ += f"_{digest.hexdigest()[:16]}"
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # With nowhere to write, each process compiles.
+        compiled.enable_caching()
+    return cast(F, compiled)

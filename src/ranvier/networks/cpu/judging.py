@@ -1,0 +1,114 @@
+"""A stage's classifier as a whole: its blocks' logits are joined, read out and turned to errors."""
+
+from ranvier.arrays import Floats
+from ranvier.networks.cpu.compiler import kernel
+from ranvier.networks.cpu.heads import GROUP, classify, head_backward, head_gradient, softmax_error
+from ranvier.networks.cpu.memory import item, load, part, put, store
+from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Source, Stage
+from ranvier.networks.cpu.events import BLOCK
+from ranvier.networks.cpu.vectors import total, zeros
+from ranvier.networks.neuron import charge
+
+
+@kernel
+def _logit_slot(block: int, turn: int) -> int:
+    # Two each, as a worker may start the next chunk while another still reads this one.
+    return 2 * block + turn % 2
+
+
+@kernel
+def classify_block(
+    shared: Shared, stage: Stage, index: int, activity: Floats, outputs: int, turn: int
+) -> None:
+    """Write the part of the logits that comes from block `index`. The first adds the bias."""
+    block, logits = shared.blocks[index], part(shared.block_logits, _logit_slot(index, turn), 1)
+    classify(activity, part(shared.parameters, block.head, outputs), logits)
+    if index == stage.first_block:
+        for first in range(0, len(activity) // GROUP * outputs, outputs):
+            for output in range(outputs):
+                bias = item(shared.parameters, (block.biases + 1) * BLOCK + output)
+                store(logits, first + output, load(logits, first + output, GROUP) + bias)
+
+
+@kernel
+def join_logits(shared: Shared, stage: Stage, turn: int, logits: Floats) -> None:
+    """Sum the blocks' parts, in an order that does not depend on who computed them."""
+    for block in range(stage.first_block, stage.first_block + stage.blocks):
+        own = part(shared.block_logits, _logit_slot(block, turn), 1)
+        for index in range(len(logits)):
+            so_far = zeros(own, GROUP) if block == stage.first_block else load(logits, index, GROUP)
+            store(logits, index, so_far + load(own, index, GROUP))
+
+
+@kernel
+def leak_logits(logits: Floats, carried: Floats, chunk: Chunk, leak: float) -> None:
+    """Turn the output layer's currents into its potentials."""
+    size = len(logits) // chunk.steps
+    for step in range(chunk.steps):
+        for index in range(size):
+            starts = chunk.first_step + step == 0
+            before = zeros(logits, GROUP) if starts else load(carried, index, GROUP)
+            potential = charge(before, load(logits, step * size + index, GROUP), leak)
+            store(logits, step * size + index, potential)
+            store(carried, index, potential)
+
+
+@kernel
+def read_out(logits: Floats, settings: Settings, chunk: Chunk, out: Floats) -> None:
+    """Add the chunk's share of the mean over steps, or of the last step, to `out`."""
+    size, first = len(logits) // chunk.steps, chunk.start // GROUP * settings.outputs
+    for step in range(chunk.steps):
+        is_last = chunk.first_step + step + 1 == settings.steps
+        share = 1.0 * is_last if settings.read_last_step else 1 / settings.steps
+        for index in range(size):
+            so_far = load(out, first + index, GROUP)
+            store(out, first + index, so_far + share * load(logits, step * size + index, GROUP))
+
+
+@kernel
+def to_errors(source: Source, scratch: Scratch, settings: Settings, chunk: Chunk) -> float:
+    """Replace the logits in `scratch.errors` by the batch loss's gradient; return their loss."""
+    outputs, groups = settings.outputs, chunk.padded // GROUP
+    for index in range(groups * outputs):
+        store(scratch.targets, index, zeros(scratch.targets, GROUP))
+    for sample in range(chunk.padded):
+        put(scratch.weights, sample, 0.0)
+    share = 1 / (chunk.batch_size * settings.steps)
+    for sample in range(chunk.samples):
+        row = item(source.rows, chunk.start + sample)
+        put(scratch.weights, sample, item(source.weights, row) * share)
+        output = item(source.labels, row) - (outputs == 1)
+        if output >= 0:
+            put(scratch.targets, (sample // GROUP * outputs + output) * GROUP + sample % GROUP, 1.0)
+    loss = 0.0
+    for step in range(chunk.steps):
+        for group in range(groups):
+            logits = part(scratch.errors, (step * groups + group) * outputs, outputs)
+            target = part(scratch.targets, group * outputs, outputs)
+            loss += softmax_error(logits, target, load(scratch.weights, group, GROUP))
+    result: float = loss * chunk.batch_size
+    return result
+
+
+@kernel
+def head_bias_gradient(errors: Floats, outputs: int, gradient: Floats) -> None:
+    for output in range(outputs):
+        sums = zeros(errors, GROUP)
+        for index in range(output, len(errors), outputs):
+            sums += load(errors, index, GROUP)
+        put(gradient, output, item(gradient, output) + total(sums))
+
+
+@kernel
+def teach_head(
+    shared: Shared, settings: Settings, block: Block, errors: Floats, activity: Floats, out: Floats
+) -> None:
+    """Add to the head's gradient and, unless `out` is empty, write its inputs' errors there."""
+    outputs, gain = settings.outputs, 1 / (1 - settings.dropout)
+    head = part(shared.parameters, block.head, outputs)
+    gradient = part(shared.gradient, block.head, outputs)
+    for row in range(0, len(activity), GROUP):
+        group, own = part(activity, row, GROUP), part(errors, row // GROUP * outputs, outputs)
+        head_gradient(group, own, gradient)
+        if len(out):
+            head_backward(group, own, head, gain, part(out, row, GROUP))

@@ -1,0 +1,110 @@
+"""From Python's arrays to running workers."""
+
+import os
+import threading
+from collections.abc import Sequence
+
+from typing import Any
+
+import numpy as np
+
+from ranvier.arrays import Array, Integers
+from ranvier.networks.cpu.heads import GROUP
+from ranvier.networks.cpu.layout import ChunkShape
+from ranvier.networks.cpu.program import work
+from ranvier.networks.cpu.tables import CHUNK, Settings, Source
+from ranvier.networks.network import Network
+from ranvier.networks.neuron import Neuron
+
+_ROWS_A_CHUNK = int(os.environ.get("RC", 1024))
+_SAMPLES_A_CHUNK = int(os.environ.get("SC", 128))
+_LOGITS_A_CHUNK = 2**16
+
+
+def whole_groups[Count: (int, Array)](samples: Count) -> Count:
+    return (samples + GROUP - 1) // GROUP * GROUP
+
+
+def chunk_shape(network: Network, samples: int) -> ChunkShape:
+    """Choose how much to work on at once. Memory then grows with neither batch size nor steps."""
+    rows = max(_SAMPLES_A_CHUNK, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // network.outputs))
+    samples = whole_groups(min(samples, _SAMPLES_A_CHUNK))
+    return ChunkShape(samples, min(network.dynamics.steps, rows // samples))
+
+
+def cut_into_chunks(batch_sizes: Integers, steps: int, shape: ChunkShape) -> Array:
+    """Return the chunks of consecutive batches: each run of samples, through each run of steps."""
+    step_runs = -(-steps // shape.steps)
+    counts = -(-batch_sizes // shape.samples) * step_runs
+    batch = np.repeat(np.arange(len(counts)), counts)
+    within = np.arange(len(batch)) - (counts.cumsum() - counts)[batch]
+    skipped = within // step_runs * shape.samples
+    chunks = np.zeros(len(batch), CHUNK)
+    chunks["batch"], chunks["batch_size"] = batch, batch_sizes[batch]
+    chunks["start"] = (batch_sizes.cumsum() - batch_sizes)[batch] + skipped
+    chunks["samples"] = np.minimum(shape.samples, batch_sizes[batch] - skipped)
+    chunks["padded"] = whole_groups(chunks["samples"])
+    chunks["first_step"] = within % step_runs * shape.steps
+    chunks["steps"] = np.minimum(shape.steps, steps - chunks["first_step"])
+    chunks["opens_batch"], chunks["closes_batch"] = within == 0, within == counts[batch] - 1
+    return chunks
+
+
+def settings_for(network: Network) -> Settings:
+    (leak, threshold, graded), steps, readout = network.dynamics
+    neuron = Neuron(float(leak), float(threshold), bool(graded))
+    return Settings(neuron, int(steps), network.outputs, read_last_step=readout == "last")
+
+
+def source_for(network: Network, X: Array) -> Source:
+    """Describe rows of uint8, float32 or float64, with no copy if they are contiguous."""
+    rows = np.require(X, requirements="CA").reshape(len(X), -1)
+    if rows.shape[1] != network.widths[0] or rows.dtype not in (np.uint8, np.float32, np.float64):
+        raise ValueError(f"the network cannot read rows of {rows.shape[1]} {rows.dtype} values")
+    as_type = [
+        rows.view() if rows.dtype == dtype else np.empty((0, 0), dtype)
+        for dtype in (np.uint8, np.float32, np.float64)
+    ]
+    for array in as_type:
+        array.flags.writeable = False  # One compiled version then serves read-only input too.
+    scaling = np.array(network.scaling, np.float64)
+    with np.errstate(over="ignore"):
+        rounded = scaling.astype(network.layers[0].weights.dtype)
+    height, width = (*X.shape, 1)[1:3]
+    return Source(
+        *as_type,
+        scaling=rounded,
+        exact_scaling=scaling,
+        image=(height, width, rows.shape[1] // (height * width)),
+        rows=np.arange(len(X), dtype=np.int64),
+        shifts=np.empty((0, 2), np.int64),
+        labels=np.empty(0, np.int64),
+        weights=np.empty(0),
+    )
+
+
+def run_workers(jobs: Sequence[tuple[Any, ...]], stop: Integers) -> None:
+    """Call `work` on each job's arguments, each on a thread of its own.
+
+    The calling thread only waits, so it answers Ctrl-C at once, even while Numba compiles.
+    """
+    failures: list[BaseException] = []
+
+    def run(arguments: tuple[Any, ...]) -> None:
+        try:
+            work(*arguments)
+        except BaseException as failure:
+            failures.append(failure)
+            stop[0] = 1
+
+    threads = [threading.Thread(target=run, args=[job], daemon=True) for job in jobs]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    except BaseException:
+        stop[0] = 1
+        raise
+    if failures:
+        raise failures[0]

@@ -1,0 +1,87 @@
+"""Training on the CPU: a team of workers that share one network's blocks."""
+
+import numpy as np
+
+from ranvier.arrays import Floats
+from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
+from ranvier.networks.cpu import launch
+from ranvier.networks.cpu.layout import Layout, aligned_zeros
+from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
+from ranvier.networks.cpu.sharing import share_out
+from ranvier.networks.cpu.signals import FINISHED
+from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Results
+from ranvier.networks.network import Network
+
+_COUNTERS_A_LINE = 16
+
+
+class Trainer:
+    """Holds a network in the kernels' layout and updates it. Any number of threads gives one result."""
+
+    def __init__(
+        self, network: Network, examples: Examples, recipe: Recipe, state: OptimizerState, threads: int
+    ) -> None:
+        shape = launch.chunk_shape(network, recipe.batch_size)
+        self._layout = Layout(network, shape, heads=bool(network.heads))
+        self._teams = share_out(self._layout, threads, recipe.batch_size)
+        self._shared = self._layout.shared(self._layout.pack(), learns=True)
+        self._scratch = [self._layout.scratch() for _ in set().union(*self._teams)]
+        self._source = launch.source_for(network, examples.X)._replace(
+            labels=np.array(examples.labels, np.int64), weights=np.array(examples.weights, np.float64)
+        )
+        self._settings = launch.settings_for(network)._replace(
+            learns=True,
+            backpropagates=not network.heads,
+            adam=recipe.adam,
+            weight_decay=float(recipe.weight_decay),
+            l2=float(recipe.l2),
+            dropout=float(recipe.dropout),
+        )
+        self._seed, self._updates, self._rows_seen = recipe.seed, state.updates, state.rows_seen
+        if state.moments is not None:
+            self._shared.moments[:] = state.moments
+
+    @property
+    def network(self) -> Network:
+        """A copy of the network as it stands."""
+        return self._layout.unpack(self._shared.parameters)
+
+    @property
+    def state(self) -> OptimizerState:
+        return OptimizerState(self._shared.moments, self._updates, self._rows_seen)
+
+    def learn(self, batches: Batches) -> Tally:
+        layout, steps = self._layout, self._settings.steps
+        chunks = launch.cut_into_chunks(batches.sizes, steps, layout.chunk)
+        updates = self._updates + 1 + chunks["batch"]
+        chunks["rate"] = batches.rates[chunks["batch"]]
+        chunks["adam_root"] = np.sqrt(1 - SQUARE_DECAY**updates)
+        chunks["adam_gain"] = chunks["adam_root"] / (1 - MEAN_DECAY**updates)
+        source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
+        settings = self._settings._replace(dropout_counter=(self._seed << 31) + self._rows_seen)
+        results = self._blank_results(len(batches.sizes))
+        jobs = [
+            (worker, chunks, source, self._shared, scratch, settings, results)
+            for worker, scratch in enumerate(self._scratch)
+        ]
+        launch.run_workers(jobs, results.stop)
+        self._updates += len(batches.sizes)
+        self._rows_seen += len(batches.rows)
+        by_stage = np.add.reduceat(results.tally, layout.stages["first_block"])
+        return Tally(
+            loss=by_stage[1:, :, LOSS].T,
+            spikes=by_stage[1:-1, :, SPIKES].T / steps,
+            squares=by_stage[:, :, SQUARES].sum(axis=0),
+        )
+
+    def _blank_results(self, batches: int) -> Results:
+        # Padding keeps each worker's counters off the others' cache lines.
+        progress = np.full((len(self._scratch), len(self._teams) + _COUNTERS_A_LINE), FINISHED)
+        for stage, team in enumerate(self._teams):
+            progress[list(team), stage] = 0
+        return Results(
+            tally=np.zeros((len(self._layout.blocks), batches, 3)),
+            logits=np.zeros((0, 0, 0), self._layout.dtype),
+            progress=progress,
+            stop=aligned_zeros((_COUNTERS_A_LINE,), np.int64),
+        )
