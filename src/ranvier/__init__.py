@@ -1,0 +1,39 @@
+"""Ranvier trains classifiers and shows whether to trust them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ranvier.errors import DivergenceError, InputError, RanvierError
+
+if TYPE_CHECKING:
+    from ranvier.data.sources import load_data
+    from ranvier.networks.estimators import NeuralClassifier, SpikingClassifier
+    from ranvier.workflow.loading import load
+
+__all__ = [
+    "DivergenceError",
+    "InputError",
+    "NeuralClassifier",
+    "RanvierError",
+    "SpikingClassifier",
+    "load",
+    "load_data",
+]
+
+# These take a second to import, which the command's help must not wait for.
+_HOMES = {
+    "NeuralClassifier": "networks.estimators",
+    "SpikingClassifier": "networks.estimators",
+    "load": "workflow.loading",
+    "load_data": "data.sources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ranvier' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ranvier.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

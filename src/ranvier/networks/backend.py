@@ -12,6 +12,9 @@ class Examples(NamedTuple):
     labels: Integers
     weights: Floats
 
+    def take(self, rows: Integers) -> Examples:
+        return Examples(self.X[rows], self.labels[rows], self.weights[rows])
+
 
 class Recipe(NamedTuple):
     """What stays the same through a run of training."""

@@ -19,6 +19,12 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return function
 
 
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Like `kernel`, for a caller of large kernels, which LLVM would otherwise optimise again."""
+    extending.register_jitable(inline="always", **_OPTIONS)(function)
+    return function
+
+
 def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function of `define`, which maps argument types to a signature and an IR emitter."""
     return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(define))

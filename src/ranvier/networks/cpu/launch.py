@@ -4,15 +4,13 @@ import os
 import threading
 from collections.abc import Sequence
 
-from typing import Any
-
 import numpy as np
 
 from ranvier.arrays import Array, Integers
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.layout import ChunkShape
 from ranvier.networks.cpu.program import work
-from ranvier.networks.cpu.tables import CHUNK, Settings, Source
+from ranvier.networks.cpu.tables import CHUNK, Job, Settings, Source
 from ranvier.networks.network import Network
 from ranvier.networks.neuron import Neuron
 
@@ -83,16 +81,17 @@ def source_for(network: Network, X: Array) -> Source:
     )
 
 
-def run_workers(jobs: Sequence[tuple[Any, ...]], stop: Integers) -> None:
-    """Call `work` on each job's arguments, each on a thread of its own.
+def run_workers(jobs: Sequence[Job]) -> None:
+    """Run jobs that share a stop flag, each on a thread of its own.
 
     The calling thread only waits, so it answers Ctrl-C at once, even while Numba compiles.
     """
+    stop = jobs[0].results.stop
     failures: list[BaseException] = []
 
-    def run(arguments: tuple[Any, ...]) -> None:
+    def run(job: Job) -> None:
         try:
-            work(*arguments)
+            work(job)
         except BaseException as failure:
             failures.append(failure)
             stop[0] = 1

@@ -9,12 +9,15 @@ from ranvier.networks.cpu.vectors import bits, total, zeros
 
 
 @kernel
-def _scale(X: Array, row: int, next_row: int, scaling: Floats, features: Floats) -> None:
+def _scale(
+    X: Array, row: int, next_row: int, span: tuple[int, int], scaling: Floats, features: Floats
+) -> None:
     count = X.shape[1]
+    start, stop = span[0], min(span[1], count)
     # Shuffled rows come from main memory, and the processor cannot guess the next.
-    for index in range(0, count, 64 // X.itemsize):
+    for index in range(start, stop, 64 // X.itemsize):
         prefetch(X, next_row * count + index)
-    for index in range(count):
+    for index in range(start, stop):
         centred = item(X, row * count + index) - item(scaling, index)
         put(features, index, centred * item(scaling, count + index))
 
@@ -31,9 +34,20 @@ def _shift(image: Floats, shape: tuple[int, int, int], down: int, right: int, ou
 
 
 @kernel
-def read(source: Source, shared: Shared, chunk: Chunk, slot_row: int, scratch: Floats) -> float:
-    """Write a chunk's rows to the input's blocks. Returns 0, or NaN if a value is not finite."""
-    blocks = shared.stages[0].blocks
+def read(
+    source: Source,
+    shared: Shared,
+    chunk: Chunk,
+    slot_row: int,
+    share: tuple[int, int],
+    scratch: Floats,
+) -> float:
+    """Write a chunk's rows to a share of the input's blocks.
+
+    Returns 0, or NaN if a value is not finite.
+    """
+    blocks, (first, end) = shared.stages[0].blocks, share
+    span = (0, blocks * BLOCK) if len(source.shifts) else (first * BLOCK, end * BLOCK)
     plain, shifted = part(scratch, 0, blocks * BLOCK), part(scratch, blocks * BLOCK, blocks * BLOCK)
     poison = zeros(scratch, BLOCK)
     for sample in range(chunk.padded):
@@ -41,15 +55,15 @@ def read(source: Source, shared: Shared, chunk: Chunk, slot_row: int, scratch: F
         position = chunk.start + min(sample, chunk.samples - 1)
         row = item(source.rows, position)
         next_row = item(source.rows, min(position + 2, len(source.rows) - 1))
-        _scale(source.as_bytes, row, next_row, source.scaling, plain)
-        _scale(source.as_singles, row, next_row, source.scaling, plain)
-        _scale(source.as_doubles, row, next_row, source.exact_scaling, plain)
+        _scale(source.as_bytes, row, next_row, span, source.scaling, plain)
+        _scale(source.as_singles, row, next_row, span, source.scaling, plain)
+        _scale(source.as_doubles, row, next_row, span, source.exact_scaling, plain)
         features = plain
         if len(source.shifts):
             down, right = item(source.shifts, 2 * position), item(source.shifts, 2 * position + 1)
             _shift(plain, source.image, down, right, shifted)
             features = shifted
-        for block in range(blocks):
+        for block in range(first, end):
             at = shared.blocks[block].spikes + slot_row + sample
             values = load(features, block, BLOCK)
             poison += values * 0.0

@@ -30,7 +30,6 @@ STAGE = np.dtype([
 ], align=True)  # fmt: skip
 
 BLOCK_ROWS = np.dtype([
-    ("worker", "i8"),
     # First rows in `parameters`. Biases: the neurons' in one row, then the head's.
     ("weights", "i8"),
     ("head", "i8"),
@@ -140,6 +139,20 @@ class Results(NamedTuple):
     progress: Integers
     """[workers, stages or more]"""
     stop: Integers
+
+
+class Job(NamedTuple):
+    """All that one worker is given."""
+
+    worker: int
+    shares: Integers
+    """[stages, 2]: where its blocks start and end in each stage."""
+    chunks: Array
+    source: Source
+    shared: Shared
+    scratch: Scratch
+    settings: Settings
+    results: Results
 
 
 @kernel

@@ -2,37 +2,45 @@
 
 import numpy as np
 
-from ranvier.arrays import Floats
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.cpu import launch
 from ranvier.networks.cpu.layout import Layout, aligned_zeros
 from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
 from ranvier.networks.cpu.sharing import share_out
 from ranvier.networks.cpu.signals import FINISHED
-from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Results
+from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Job, Results
 from ranvier.networks.network import Network
 
 _COUNTERS_A_LINE = 16
+_ROWS_FOR_DENSITY = 32
 
 
 class Trainer:
-    """Holds a network in the kernels' layout and updates it. Any number of threads gives one result."""
+    """Holds a network in the kernels' layout and updates it. Threads never change the result."""
 
     def __init__(
-        self, network: Network, examples: Examples, recipe: Recipe, state: OptimizerState, threads: int
+        self,
+        network: Network,
+        examples: Examples,
+        recipe: Recipe,
+        state: OptimizerState,
+        threads: int,
     ) -> None:
         shape = launch.chunk_shape(network, recipe.batch_size)
         self._layout = Layout(network, shape, heads=bool(network.heads))
-        self._teams = share_out(self._layout, threads, recipe.batch_size)
+        first_rows = examples.X[:_ROWS_FOR_DENSITY].reshape(-1, network.widths[0])
+        density = float(np.mean(first_rows != network.scaling.offset))
+        self._shares = share_out(self._layout, threads, recipe.batch_size, density)
         self._shared = self._layout.shared(self._layout.pack(), learns=True)
-        self._scratch = [self._layout.scratch() for _ in set().union(*self._teams)]
+        self._scratch = [self._layout.scratch() for _ in self._shares]
         self._source = launch.source_for(network, examples.X)._replace(
-            labels=np.array(examples.labels, np.int64), weights=np.array(examples.weights, np.float64)
+            labels=np.array(examples.labels, np.int64),
+            weights=np.array(examples.weights, np.float64),
         )
         self._settings = launch.settings_for(network)._replace(
             learns=True,
             backpropagates=not network.heads,
-            adam=recipe.adam,
+            adam=bool(recipe.adam),
             weight_decay=float(recipe.weight_decay),
             l2=float(recipe.l2),
             dropout=float(recipe.dropout),
@@ -58,30 +66,27 @@ class Trainer:
         chunks["adam_root"] = np.sqrt(1 - SQUARE_DECAY**updates)
         chunks["adam_gain"] = chunks["adam_root"] / (1 - MEAN_DECAY**updates)
         source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
-        settings = self._settings._replace(dropout_counter=(self._seed << 31) + self._rows_seen)
+        settings = self._settings._replace(dropout_counter=(self._seed << 30) + self._rows_seen)
         results = self._blank_results(len(batches.sizes))
-        jobs = [
-            (worker, chunks, source, self._shared, scratch, settings, results)
-            for worker, scratch in enumerate(self._scratch)
-        ]
-        launch.run_workers(jobs, results.stop)
+        launch.run_workers([
+            Job(worker, shares, chunks, source, self._shared, scratch, settings, results)
+            for worker, (shares, scratch) in enumerate(zip(self._shares, self._scratch, strict=True))
+        ])  # fmt: skip
         self._updates += len(batches.sizes)
         self._rows_seen += len(batches.rows)
         by_stage = np.add.reduceat(results.tally, layout.stages["first_block"])
         return Tally(
-            loss=by_stage[1:, :, LOSS].T,
+            loss=(by_stage[1:, :, LOSS] + by_stage[0, :, LOSS]).T,
             spikes=by_stage[1:-1, :, SPIKES].T / steps,
             squares=by_stage[:, :, SQUARES].sum(axis=0),
         )
 
     def _blank_results(self, batches: int) -> Results:
-        # Padding keeps each worker's counters off the others' cache lines.
-        progress = np.full((len(self._scratch), len(self._teams) + _COUNTERS_A_LINE), FINISHED)
-        for stage, team in enumerate(self._teams):
-            progress[list(team), stage] = 0
+        idle = self._shares[..., 0] == self._shares[..., 1]
         return Results(
             tally=np.zeros((len(self._layout.blocks), batches, 3)),
             logits=np.zeros((0, 0, 0), self._layout.dtype),
-            progress=progress,
+            # Padding keeps each worker's counters off the others' cache lines.
+            progress=np.pad(idle * FINISHED, [(0, 0), (0, _COUNTERS_A_LINE)]),
             stop=aligned_zeros((_COUNTERS_A_LINE,), np.int64),
         )

@@ -1,0 +1,34 @@
+"""The two classifiers. They are one network: a graded neuron with threshold 0 is a ReLU."""
+
+from typing import final
+
+from ranvier.networks.classifier import NetworkClassifier
+from ranvier.networks.network import Dynamics
+from ranvier.networks.neuron import Neuron
+from ranvier.networks.options import SpikingOptions
+from ranvier.options import documented
+
+
+@final
+@documented
+class SpikingClassifier(SpikingOptions, NetworkClassifier):
+    """A network of leaky integrate-and-fire neurons in which each layer learns on its own.
+
+    At each step a layer computes the potential u = leak * v + W x + b. A neuron whose u exceeds
+    the threshold sends a spike and carries v = 0 to the next step; any other carries v = u.
+    A small head predicts the class from relu(u), and its loss trains that layer alone.
+    No gradient crosses a layer or a step.
+    """
+
+    def _dynamics(self) -> Dynamics:
+        neuron = Neuron(self.leak, self.spike_threshold, self.spikes == "graded")
+        return Dynamics(neuron, self.steps, self.readout)
+
+
+@final
+@documented
+class NeuralClassifier(NetworkClassifier):
+    """A plain network of ReLU layers, trained by backpropagation or by the local rule."""
+
+    def _dynamics(self) -> Dynamics:
+        return Dynamics()
