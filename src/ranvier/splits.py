@@ -1,9 +1,20 @@
-"""Holding rows out."""
+"""Seeds, and holding rows out."""
+
+from numbers import Integral
+from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from ranvier.arrays import Array, Integers
 from ranvier.errors import InputError
+
+
+def as_seed(random_state: Any) -> int:
+    """Return a seed as it is, or draw one from a RandomState or, for None, from NumPy's own."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def hold_out(labels: Array, share: float, seed: int | None) -> tuple[Integers, Integers]:

@@ -67,7 +67,10 @@ def pack_labels(labels: Array) -> dict[str, Any]:
     values = labels.astype(str) if labels.dtype.kind in "MS" else labels
     if not all(isinstance(_as_json(value), str | int | float) for value in values):
         raise InputError("a model file can hold labels that are text, numbers, booleans or dates.")
-    return {"dtype": labels.dtype.kind if labels.dtype.kind in "US" else labels.dtype.str, "values": values.tolist()}
+    return {
+        "dtype": labels.dtype.kind if labels.dtype.kind in "US" else labels.dtype.str,
+        "values": values.tolist(),
+    }
 
 
 def unpack_labels(packed: Mapping[str, Any]) -> Array:

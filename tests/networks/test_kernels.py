@@ -143,7 +143,9 @@ def test_a_later_layer_reaches_an_earlier_one_only_by_backpropagation(seed, rule
     other = replace(network, layers=(first, *(Dense(-w, b + 1) for w, b in later)))
     ours, theirs = (learn(each, examples, recipe, batches, 2)[0] for each in (network, other))
     assert not np.array_equal(ours.layers[0].weights, first.weights)
-    assert all(map(np.array_equal, ours.layers[0], theirs.layers[0])) == (rule == "local")
+    assert np.array_equal(np.vstack(ours.layers[0]), np.vstack(theirs.layers[0])) == (
+        rule == "local"
+    )
 
 
 @pytest.mark.parametrize("shape", [(9, 11), (12, 5, 3)])

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ranvier import store
@@ -20,20 +18,18 @@ from ranvier.files import PathLike
 from ranvier.networks import cpu, initialisers, inputs, records
 from ranvier.networks.backend import Examples, OptimizerState, Recipe, Response
 from ranvier.networks.network import Dynamics, Network
-from ranvier.networks.neuron import Neuron
 from ranvier.networks.options import (
     FEWEST_EPOCHS,
     FEWEST_UPDATES,
     LEARNING_RATES,
     NetworkOptions,
-    SpikingOptions,
 )
 from ranvier.networks.readout import choices, log_probabilities
 from ranvier.networks.scaling import Scaling, fit_scaling
 from ranvier.networks.schedule import Plan
 from ranvier.networks.training import History, Outcome, Progress, train
-from ranvier.options import check_options, documented, listed
-from ranvier.splits import hold_out
+from ranvier.options import check_options, listed
+from ranvier.splits import as_seed, hold_out
 
 MOST_WEIGHTS = 10**9
 
@@ -50,6 +46,8 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     """What the spiking and the plain classifier share."""
 
     classes_: Array
+    positive_: int | None
+    """Of two classes, the rarer one's place in `classes_`."""
     input_shape_: tuple[int, ...]
     network_: Network
     history_: History
@@ -73,12 +71,12 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         it was.
         """
         fresh = type(self)(**self.get_params())
-        examples, random = fresh._begin(X, y, sample_weight, classes=None)
+        examples = fresh._begin(X, y, sample_weight, classes=None)
         watched = {name: fresh._examples(*rows) for name, rows in (watch or {}).items()}
         if self.early_stopping:
             kept, held = hold_out(examples.labels, self.validation_size, fresh._seed)
             watched["validation"], examples = examples.take(held), examples.take(kept)
-        fresh._start_network(examples, random)
+        fresh._start_network(examples)
         batches = math.ceil(len(examples.X) / (self.batch_size or len(examples.X)))
         plan = self._plan()._replace(
             epochs=int(self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_UPDATES / batches))),
@@ -108,11 +106,11 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise InputError(f"classes must stay the same as at first: {self.classes_}.")
             examples = self._training_examples(self._rows(X), y, sample_weight)
-            inputs.column_extremes(examples.X)
+            inputs.column_extremes(examples.X, self._threads())
         else:
             model = type(self)(**self.get_params())
-            examples, random = model._begin(X, y, sample_weight, classes)
-            model._start_network(examples, random)
+            examples = model._begin(X, y, sample_weight, classes)
+            model._start_network(examples)
         outcome = model._train(examples, self._plan()._replace(schedule="constant"), {}, None)
         model.network_, model._state = outcome.network, outcome.state
         model.history_.loss += outcome.history.loss
@@ -120,22 +118,23 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
 
     def _become(self, model: Self) -> Self:
         if not hasattr(model, "feature_names_in_"):
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(model))
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(model))
         return self
 
     def _begin(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None
-    ) -> tuple[Examples, np.random.RandomState]:
-        """Learn the input's shape and the classes, and settle the seeds."""
+    ) -> Examples:
+        """Learn the input's shape and the classes, and settle the seed."""
         check_options(self)
         rows = inputs.as_rows(self, X, first=True)
         labels = inputs.as_labels(y, len(rows))
         self.classes_ = inputs.as_classes(labels if classes is None else classes)
-        random, given = check_random_state(self.random_state), self.random_state
-        self._seed = int(given if isinstance(given, Integral) else random.randint(2**31))
+        self._seed = as_seed(self.random_state)
         self._state, self.history_ = OptimizerState(), History()
-        return self._training_examples(rows, labels, sample_weight), random
+        examples = self._training_examples(rows, labels, sample_weight)
+        self.positive_ = int(examples.labels.mean() <= 0.5) if len(self.classes_) == 2 else None
+        return examples
 
     def _training_examples(self, rows: Array, y: ArrayLike, weight: ArrayLike | None) -> Examples:
         if self.shift and (rows.ndim not in (3, 4) or self.shift >= min(rows.shape[1:3])):
@@ -152,6 +151,9 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             )
         return examples if weights.all() else examples.take(np.flatnonzero(weights))
 
+    def _threads(self) -> int:
+        return count_threads(self.n_jobs)
+
     def _rows(self, X: ArrayLike) -> Array:
         return inputs.as_rows(self, X, first=False)
 
@@ -164,14 +166,15 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
         return (math.prod(self.input_shape_), *map(int, listed(self.hidden)), outputs)
 
-    def _start_network(self, examples: Examples, random: np.random.RandomState) -> None:
-        widths, extremes = self._widths(), inputs.column_extremes(examples.X)
+    def _start_network(self, examples: Examples) -> None:
+        widths, extremes = self._widths(), inputs.column_extremes(examples.X, self._threads())
         shapes = initialisers.layer_shapes(widths)
         if (weights := sum(map(math.prod, shapes))) > MOST_WEIGHTS:
             raise InputError(
                 f"the network would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
                 "Make `hidden` narrower."
             )
+        random = np.random.RandomState(self._seed)
         head_shapes = [(width, widths[-1]) for width in widths[1:-1] if self.rule == "local"]
         self.network_ = Network(
             fit_scaling(examples.X, *extremes) if self.scale else Scaling.uniform(widths[0]),
@@ -212,7 +215,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             recipe,
             plan,
             self._state,
-            threads=count_threads(self.n_jobs),
+            threads=self._threads(),
             watch=watch,
             progress=progress,
         )
@@ -225,7 +228,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
 
     def _respond(self, X: ArrayLike, *, heads: bool = False) -> Response:
         network, rows = self._network(), self._rows(X)
-        response = cpu.respond(network, rows, threads=count_threads(self.n_jobs), heads=heads)
+        response = cpu.respond(network, rows, threads=self._threads(), heads=heads)
         if not np.isfinite(response.logits).all():
             raise inputs.unusable_value(rows)
         return response
@@ -244,16 +247,18 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     def score_layers(self, X: ArrayLike, y: ArrayLike) -> list[LayerScore]:
         """Return each hidden layer's firing share on these rows, and its head's accuracy."""
         check_is_fitted(self)
-        rows, labels, _ = self._examples(X, y)
+        labels = self._examples(X, y).labels
         logits, firing = self._respond(X, heads=True)
         accuracy = np.mean(choices(logits[:-1]) == labels, axis=1).tolist() or [None] * len(firing)
-        return list(map(LayerScore, self.network_.widths[1:], firing.tolist(), accuracy))
+        return list(
+            map(LayerScore, self.network_.widths[1:], firing.tolist(), accuracy, strict=True)
+        )
 
     def potentials(self, X: ArrayLike) -> list[Floats]:
         """Return each hidden layer's potentials before reset, as [n, steps, width]."""
         check_is_fitted(self)
         rows = self._rows(X)
-        inputs.column_extremes(rows)
+        inputs.column_extremes(rows, self._threads())
         return cpu.potentials(self.network_, rows)
 
     @property
@@ -284,6 +289,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             "model": type(self).__name__,
             "options": options | {"random_state": self._seed},
             "classes": store.pack_labels(self.classes_),
+            "positive": self.positive_,
             "columns": getattr(self, "feature_names_in_", None),
             "input_shape": self.input_shape_,
             "network": description,
@@ -298,6 +304,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         model = cls(**header["options"] | {"hidden": tuple(listed(header["options"]["hidden"]))})
         check_options(model)
         model.classes_ = store.unpack_labels(header["classes"])
+        model.positive_ = (0, 1)[header["positive"]] if len(model.classes_) == 2 else None
         model.input_shape_ = tuple(header["input_shape"])
         model.n_features_in_, *_, outputs = model._widths()
         if header["columns"]:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ranvier.arrays import Array, Floats, Integers
 from ranvier.errors import InputError
 
 MOST_CLASSES = 10_000
+_BYTES_A_PART = 2**21
 
 
 @contextlib.contextmanager
@@ -34,12 +36,14 @@ def as_rows(model: Any, X: ArrayLike, *, first: bool) -> Array:
             raise InputError(f"X has no {'values' if len(rows) else 'rows'}.")
         if rows.dtype.kind not in "biuf":
             raise InputError(f"X must hold numbers, not {rows.dtype}.")
-        rows = np.require(rows, _readable_dtype(rows), "CAE")
+        rows = np.require(rows, _readable_dtype(rows), ["C", "A", "E"])
         flat = X if rows.ndim == 2 and hasattr(X, "columns") else rows.reshape(len(rows), -1)
         validate_data(model, flat, reset=first, skip_check_array=True)
     if first:
         model.input_shape_ = rows.shape[1:]
-    shapes = [[size for size in shape if size > 1] for shape in (model.input_shape_, rows.shape[1:])]
+    shapes = [
+        [size for size in shape if size > 1] for shape in (model.input_shape_, rows.shape[1:])
+    ]
     if min(map(len, shapes)) > 1 and shapes[0] != shapes[1]:
         raise InputError(
             f"each row of X has the shape {rows.shape[1:]}, but the model was fitted on "
@@ -57,10 +61,14 @@ def _readable_dtype(rows: Array) -> type:
     return np.float32 if rows.itemsize <= 2 else np.float64
 
 
-def column_extremes(rows: Array) -> tuple[Array, Array]:
+def column_extremes(rows: Array, threads: int) -> tuple[Array, Array]:
     """Return each feature's lowest and highest value, which must be finite."""
     flat = rows.reshape(len(rows), -1)
-    low, high = flat.min(axis=0), flat.max(axis=0)
+    # Both passes over a part find it in the cache.
+    parts = np.array_split(flat, -(-len(flat) // max(256, _BYTES_A_PART // flat[0].nbytes)))
+    with ThreadPoolExecutor(threads) as pool:
+        lows, highs = zip(*pool.map(lambda part: (part.min(0), part.max(0)), parts), strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         raise unusable_value(rows)
     return low, high

@@ -47,7 +47,9 @@ def from_record(record: Record, inputs: int, outputs: int) -> Network:
 
     widths = (inputs, *described["hidden"], outputs)
     with_heads = widths[1:-1] if described["rule"] == "local" else ()
-    neuron = Neuron(described["leak"], described["spike_threshold"], described["spikes"] == "graded")
+    neuron = Neuron(
+        described["leak"], described["spike_threshold"], described["spikes"] == "graded"
+    )
     return Network(
         Scaling(*(take(f"scaling.{field}", (inputs,), "float64") for field in Scaling._fields)),
         tuple(dense(f"layers.{i}", widths[i], widths[i + 1]) for i in range(len(widths) - 1)),

@@ -25,7 +25,7 @@ class Scaling(NamedTuple):
 
 def sample_rows(X: Array, count: int) -> Array:
     """Return at most `count` rows, spread evenly, as files are often sorted by class."""
-    return X[np.linspace(0, len(X) - 1, min(count, len(X))).astype(int)]
+    return X.take(np.linspace(0, len(X) - 1, min(count, len(X))).astype(int), axis=0)
 
 
 def fit_scaling(X: Array, low: Array, high: Array) -> Scaling:

@@ -22,11 +22,12 @@ class Plan(NamedTuple):
 
 def rate_shares(schedule: str, done: Floats) -> Floats:
     """Return the share of the peak learning rate when a share `done` of the updates is made."""
+    shares = np.ones_like(done)
     if schedule == "one-cycle":
-        return np.minimum(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
-    if schedule == "cosine":
-        return (1 + np.cos(np.pi * done)) / 2
-    return np.ones_like(done)
+        shares = np.minimum(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
+    elif schedule == "cosine":
+        shares = (1 + np.cos(np.pi * done)) / 2
+    return shares
 
 
 class Batcher:

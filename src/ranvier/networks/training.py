@@ -90,7 +90,9 @@ def train(
             seen += len(batches.rows)
             guard.note(losses[-1] / batches.sizes, epoch=math.ceil(seen / rows))
             if progress:
-                progress(Progress(seen / rows, plan.epochs, losses[-1].sum() / len(batches.rows)))
+                progress(
+                    Progress(seen / rows, plan.epochs, float(losses[-1].sum()) / len(batches.rows))
+                )
         history.loss += (np.concatenate(losses).reshape(epochs, -1).sum(axis=1) / rows).tolist()
         done += epochs
         if watch and (done % stride == 0 or done == plan.epochs):

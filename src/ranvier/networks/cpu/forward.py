@@ -15,9 +15,7 @@ kernel(fire)
 
 
 @kernel
-def _gather_stage(
-    shared: Shared, below: Stage, first: int, block: Block, current: Floats
-) -> None:
+def _gather_stage(shared: Shared, below: Stage, first: int, block: Block, current: Floats) -> None:
     """Add to `current` what the spikes of the stage below bring, from their row `first` on."""
     for source in range(below.blocks):
         at = shared.blocks[below.first_block + source].spikes + first
@@ -95,7 +93,11 @@ def integrate(
         starts, ends = chunk.first_step + step == 0, chunk.first_step + step + 1 == settings.steps
         for sample in range(padded):
             row = step * padded + sample
-            current = load(values, activity + row, BLOCK) if current_varies else load(steady, sample, BLOCK)
+            current = (
+                load(values, activity + row, BLOCK)
+                if current_varies
+                else load(steady, sample, BLOCK)
+            )
             carried = zeros(values, BLOCK) if starts else load(values, state + sample, BLOCK)
             potential = charge(carried, current, neuron.leak)
             spike, carried = fire(potential, neuron)

@@ -26,8 +26,12 @@ def _products(activity: Floats, row: int, head: Floats, output: int) -> Vector:
 @kernel
 def _four_rows(activity: Floats, row: int, head: Floats, output: int) -> Vector:
     """Return the products of rows `row` + 0, 4, 8 and 12, each in a run of four lanes."""
-    even = fold(_products(activity, row, head, output), _products(activity, row + 8, head, output), 8)
-    odd = fold(_products(activity, row + 4, head, output), _products(activity, row + 12, head, output), 8)
+    even = fold(
+        _products(activity, row, head, output), _products(activity, row + 8, head, output), 8
+    )
+    odd = fold(
+        _products(activity, row + 4, head, output), _products(activity, row + 12, head, output), 8
+    )
     return fold(even, odd, 4)
 
 
@@ -36,8 +40,16 @@ def classify(activity: Floats, head: Floats, logits: Floats) -> None:
     """Write activity[rows, BLOCK] @ head[outputs, BLOCK].T to `logits`."""
     for row in range(0, len(activity), GROUP):
         for output in range(len(head)):
-            even = fold(_four_rows(activity, row, head, output), _four_rows(activity, row + 2, head, output), 2)
-            odd = fold(_four_rows(activity, row + 1, head, output), _four_rows(activity, row + 3, head, output), 2)
+            even = fold(
+                _four_rows(activity, row, head, output),
+                _four_rows(activity, row + 2, head, output),
+                2,
+            )
+            odd = fold(
+                _four_rows(activity, row + 1, head, output),
+                _four_rows(activity, row + 3, head, output),
+                2,
+            )
             store(logits, row // GROUP * len(head) + output, fold(even, odd, 1))
 
 

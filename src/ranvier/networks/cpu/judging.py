@@ -2,10 +2,10 @@
 
 from ranvier.arrays import Floats
 from ranvier.networks.cpu.compiler import kernel
+from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.heads import GROUP, classify, head_backward, head_gradient, softmax_error
 from ranvier.networks.cpu.memory import item, load, part, put, store
 from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Source, Stage
-from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.vectors import total, zeros
 from ranvier.networks.neuron import charge
 

@@ -1,12 +1,12 @@
 """From Python's arrays to running workers."""
 
-import os
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from ranvier.arrays import Array, Integers
+from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.layout import ChunkShape
 from ranvier.networks.cpu.program import work
@@ -14,19 +14,22 @@ from ranvier.networks.cpu.tables import CHUNK, Job, Settings, Source
 from ranvier.networks.network import Network
 from ranvier.networks.neuron import Neuron
 
-_ROWS_A_CHUNK = int(os.environ.get("RC", 1024))
-_SAMPLES_A_CHUNK = int(os.environ.get("SC", 128))
+_ROWS_A_CHUNK = 1024
+_CACHED_WEIGHTS = 2**18
 _LOGITS_A_CHUNK = 2**16
 
 
 def whole_groups[Count: (int, Array)](samples: Count) -> Count:
-    return (samples + GROUP - 1) // GROUP * GROUP
+    padded: Count = (samples + GROUP - 1) // GROUP * GROUP
+    return padded
 
 
 def chunk_shape(network: Network, samples: int) -> ChunkShape:
     """Choose how much to work on at once. Memory then grows with neither batch size nor steps."""
-    rows = max(_SAMPLES_A_CHUNK, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // network.outputs))
-    samples = whole_groups(min(samples, _SAMPLES_A_CHUNK))
+    # Fewer samples keep the spikes in the cache; more make each pass over the weights go further.
+    most = BLOCK if network.size <= _CACHED_WEIGHTS else 2 * BLOCK
+    rows = max(most, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // network.outputs))
+    samples = whole_groups(min(samples, most))
     return ChunkShape(samples, min(network.dynamics.steps, rows // samples))
 
 
@@ -56,7 +59,7 @@ def settings_for(network: Network) -> Settings:
 
 def source_for(network: Network, X: Array) -> Source:
     """Describe rows of uint8, float32 or float64, with no copy if they are contiguous."""
-    rows = np.require(X, requirements="CA").reshape(len(X), -1)
+    rows = np.require(X, requirements=["C", "A"]).reshape(len(X), -1)
     if rows.shape[1] != network.widths[0] or rows.dtype not in (np.uint8, np.float32, np.float64):
         raise ValueError(f"the network cannot read rows of {rows.shape[1]} {rows.dtype} values")
     as_type = [
@@ -70,7 +73,9 @@ def source_for(network: Network, X: Array) -> Source:
         rounded = scaling.astype(network.layers[0].weights.dtype)
     height, width = (*X.shape, 1)[1:3]
     return Source(
-        *as_type,
+        as_bytes=as_type[0],
+        as_singles=as_type[1],
+        as_doubles=as_type[2],
         scaling=rounded,
         exact_scaling=scaling,
         image=(height, width, rows.shape[1] // (height * width)),

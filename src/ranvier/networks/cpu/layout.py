@@ -1,7 +1,7 @@
 """Where a network's parameters and buffers lie in memory."""
 
-from collections.abc import Iterator
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -112,7 +112,9 @@ class Layout:
         if learns and not self.network.heads:
             transposed[2:-1] = stages["blocks"][1:-2] * BLOCK
         rows = self._allot(
-            spikes=self._each_block(stages["slots"] * (stages["steady_rows"] + stages["varying_rows"])),
+            spikes=self._each_block(
+                stages["slots"] * (stages["steady_rows"] + stages["varying_rows"])
+            ),
             activity=self._each_block(stages["varying_rows"]),
             carried=self._each_block(is_hidden * whole_tiles(self.chunk.samples)),
             transposed=self._each_block(transposed),

@@ -70,7 +70,7 @@ def part(_: Any, array: Any, first: Any, count: Any) -> Lowering:
     """Return `array[first : first + count]`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view, start, length = context.make_array(array)(context, builder, args[0]), *args[1:]
+        view, (start, length) = context.make_array(array)(context, builder, args[0]), args[1:]
         shape = cgutils.unpack_tuple(builder, view.shape)
         if context.enable_boundscheck:
             for edge in (start, builder.add(start, length)):

@@ -54,7 +54,7 @@ def read(
         # Padding repeats the last sample and is never marked active.
         position = chunk.start + min(sample, chunk.samples - 1)
         row = item(source.rows, position)
-        next_row = item(source.rows, min(position + 2, len(source.rows) - 1))
+        next_row = item(source.rows, min(position + 4, len(source.rows) - 1))
         _scale(source.as_bytes, row, next_row, span, source.scaling, plain)
         _scale(source.as_singles, row, next_row, span, source.scaling, plain)
         _scale(source.as_doubles, row, next_row, span, source.exact_scaling, plain)

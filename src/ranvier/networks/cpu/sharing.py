@@ -30,20 +30,21 @@ def _block_costs(layout: Layout, batch_size: int, input_density: float) -> Float
 
 def _pipeline(costs: Floats, blocks: Integers, workers: int) -> Integers:
     """Cut the run of all blocks into parts of equal cost, between stages if that costs little."""
-    reached = np.concatenate([[0], np.repeat(costs, blocks).cumsum()])
-    edges = np.concatenate([[0], blocks.cumsum()])
+    # The output's blocks go with those that they read, whose spikes are then in the cache.
+    joined = np.append(costs[:-2], costs[-2:].sum())
+    reached = np.concatenate([[0], np.repeat(joined, blocks[:-1]).cumsum()])
+    edges = np.concatenate([[0], blocks[:-1].cumsum()])
     fair = np.linspace(0, reached[-1], workers + 1)[:, None]
     anywhere = np.abs(reached - fair).argmin(axis=1)
     between = edges[np.abs(reached[edges] - fair).argmin(axis=1)]
     split_pays = np.diff(reached[anywhere]).max() * _SPLIT_PENALTY < np.diff(reached[between]).max()
-    cuts = np.unique(anywhere if split_pays else between)
-    bounds: Integers = np.clip(cuts[:, None], edges[:-1], edges[1:])
-    return bounds
+    bounds = np.unique(anywhere if split_pays else between)[:, None].clip(edges[:-1], edges[1:])
+    return np.column_stack([bounds, bounds[:, -1] + blocks[-1]])
 
 
 def _side_by_side(blocks: Integers, workers: int) -> Integers:
     """Give each worker a part of every stage."""
-    workers = min(workers, blocks[1:].max())
+    workers = min(workers, int(blocks[1:].max()))
     bounds: Integers = blocks.cumsum() + np.arange(workers, -1, -1)[:, None] * blocks // -workers
     return bounds
 
@@ -61,6 +62,7 @@ def share_out(layout: Layout, threads: int, batch_size: int, input_density: floa
     takes_part = bounds[:-1] < bounds[1:]
     if local:
         hands_over = (takes_part[:, :-1] | takes_part[:, 1:]).sum(axis=0) > 1
+        hands_over[-1] = False
         stages["slots"][:-1][hands_over] = _SLOTS
         stages["lag"][1:] = hands_over.cumsum()
     return np.stack([bounds[:-1], bounds[1:]], axis=-1)[takes_part.any(axis=1)]

@@ -68,10 +68,12 @@ class Trainer:
         source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
         settings = self._settings._replace(dropout_counter=(self._seed << 30) + self._rows_seen)
         results = self._blank_results(len(batches.sizes))
-        launch.run_workers([
+        workers = enumerate(zip(self._shares, self._scratch, strict=True))
+        jobs = [
             Job(worker, shares, chunks, source, self._shared, scratch, settings, results)
-            for worker, (shares, scratch) in enumerate(zip(self._shares, self._scratch, strict=True))
-        ])  # fmt: skip
+            for worker, (shares, scratch) in workers
+        ]
+        launch.run_workers(jobs)
         self._updates += len(batches.sizes)
         self._rows_seen += len(batches.rows)
         by_stage = np.add.reduceat(results.tally, layout.stages["first_block"])

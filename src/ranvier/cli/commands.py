@@ -1,0 +1,155 @@
+"""The commands. Each imports its work when it runs, which keeps `--help` quick."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ranvier.cli.flags import given, takes_fit_options
+from ranvier.cli.output import print_json, progress_bar, say, table_lines
+from ranvier.errors import RanvierError
+from ranvier.files import check_writable, replacing
+
+app = typer.Typer(
+    help="Train classifiers, and see whether to trust them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Boxed help takes twice as long to appear.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[
+    str, typer.Argument(help="An IDX folder, an .npz file, or digits, mnist or fashion-mnist.")
+]
+Model = Annotated[Path, typer.Argument(help="A model file that fit wrote.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("ranvier"))
+        raise typer.Exit
+
+
+@app.callback()
+def _ranvier(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@takes_fit_options
+def fit(
+    data: Data,
+    test: Annotated[str | None, typer.Option(metavar="DATA", help="Rows to test on.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The model file; its report goes beside it, as .html.")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a model, test it, and write it with its report."""
+    with progress_bar() as progress:
+        from ranvier.workflow import fitting
+
+        verdict, summary = fitting.fit(
+            data, given(options), test=test, out=out, force=force, progress=progress
+        )
+    if json:
+        print_json(summary)
+    else:
+        say([*verdict, f"Wrote {summary['out']} and {summary['report']}."])
+
+
+@app.command()
+def predict(
+    model: Model,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(help="A CSV file to write, in place of stdout.")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Write a prediction and its probability for each row, in order."""
+    from ranvier.workflow import scoring
+
+    if out:
+        check_writable(out, force=force)
+    columns = scoring.predict(model, data)
+    rows = len(columns["prediction"])
+    if out:
+        with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+            scoring.write_csv(columns, file)
+    if json:
+        print_json({"rows": rows} | ({"out": str(out)} if out else columns))
+    elif out:
+        say([f"Wrote {rows:,} predictions to {out}."])
+    else:
+        scoring.write_csv(columns, sys.stdout)
+
+
+@app.command()
+def evaluate(model: Model, data: Data, json: Json = False) -> None:
+    """Measure a model on labelled rows."""
+    from ranvier.report.scores import accuracy_verdict
+    from ranvier.workflow import scoring
+
+    test = scoring.evaluate(model, data)
+    if json:
+        print_json({"test": test})
+    else:
+        say(accuracy_verdict(test))
+
+
+@app.command()
+def reproduce(
+    study: Annotated[Literal["mnist"], typer.Argument(help="The published experiment.")],
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="Your copy of its data.")] = None,
+    seeds: Annotated[int, typer.Option(min=2, max=100, help="Runs of each network.")] = 5,
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write.", show_default="reproduce-STUDY.html")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Run a published experiment again, and print its figures beside ours."""
+    from ranvier.report.page import Table
+
+    out = out or Path(f"reproduce-{study}.html")
+    check_writable(out, force=force)
+    with progress_bar() as progress:
+        page, summary = importlib.import_module(f"ranvier.studies.{study}").run(
+            data, seeds, progress
+        )
+    page.save(out)
+    if json:
+        print_json(summary | {"report": str(out)})
+        return
+    for section in page.sections:
+        for table in (block for block in section.blocks if isinstance(block, Table)):
+            say([section.title, *table_lines(table), ""])
+    say([*page.verdict, f"Wrote {out}."])
+
+
+def run() -> None:
+    try:
+        app(prog_name="ranvier")
+    except RanvierError as error:
+        message = " ".join(str(error).splitlines())
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except MemoryError:
+        message = "there is not enough memory. Use fewer rows, or a smaller model."
+    say([f"error: {message}"], sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,53 @@
+"""Telling what a path or a name is, and reading it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ranvier.data import catalogue, idx
+from ranvier.data.dataset import Dataset, Part
+from ranvier.data.npz import read_npz
+from ranvier.errors import InputError
+from ranvier.files import PathLike
+
+
+def _digits() -> Dataset:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return Dataset(Part(digits.images.astype(np.uint8), digits.target), None)
+
+
+_BUILT_IN = {"digits": _digits}
+_NAMES = ", ".join([*_BUILT_IN, *catalogue.DOWNLOADS])
+
+
+def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
+    """Read an IDX folder, an .npz file or a named data set, as (train, test), each (X, y).
+
+    A part that the source lacks is None. For `scoring`, a test part is all that is read.
+    """
+    path, name = Path(source).expanduser(), str(source)
+    files = idx.find_idx_files(path) if path.is_dir() else []
+    # A folder of results that happens to be called "mnist" must not hide the name.
+    if not files and name in _BUILT_IN:
+        return _BUILT_IN[name]()
+    if not files and name in catalogue.DOWNLOADS:
+        files = idx.find_idx_files(catalogue.fetch(name))
+    if files or idx.is_idx_file(path):
+        return idx.read_idx_files(files or idx.with_labels(path), scoring=scoring)
+    if not path.exists():
+        raise InputError(f"{path} does not exist, and it is not one of the names {_NAMES}.")
+    if path.is_dir():
+        raise InputError(f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz.")
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, scoring=scoring)
+    raise InputError(f"cannot read {path}: give an IDX folder, an .npz file, or one of {_NAMES}.")
+
+
+def scoring_rows(source: PathLike) -> Part:
+    """Return the test part where the source has one, and otherwise all of it."""
+    train, test = load_data(source, scoring=True)
+    part = test or train
+    assert part
+    return part

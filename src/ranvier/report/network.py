@@ -1,0 +1,107 @@
+"""The sections of a fitted network's report."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ranvier.arrays import Array
+from ranvier.metrics import Predictions
+from ranvier.networks.classifier import LayerScore, NetworkClassifier
+from ranvier.networks.neuron import fire
+from ranvier.report import plots
+from ranvier.report.page import Gallery, Section, Shaded, Table
+
+_MISTAKES_SHOWN = 16
+_SMALLEST_SIDE = 5
+
+
+def learning_section(model: NetworkClassifier) -> Section:
+    history = model.history_
+    loss = {"training": (range(1, len(history.loss) + 1), history.loss)}
+    accuracy = {name: (history.watched_epochs, curve) for name, curve in history.accuracy.items()}
+    return Section(
+        "Learning curves",
+        "Test rows are only watched: they take no part in training or in any choice.",
+        [
+            plots.curves("The output layer's mean loss in each epoch.", loss, "loss"),
+            plots.curves(
+                "Accuracy after each epoch, on a sample of the rows.", accuracy, "accuracy"
+            ),
+        ],
+    )
+
+
+def layers_section(layers: Sequence[LayerScore], accuracy: float, *, spiking: bool) -> Section:
+    def bar(share: float | None) -> Shaded | str:
+        return "" if share is None else Shaded(f"{share:.1%}", share)
+
+    rows = [
+        [f"hidden {number}", f"{layer.width:,}", bar(layer.firing_share), bar(layer.accuracy)]
+        for number, layer in enumerate(layers, 1)
+    ]
+    return Section(
+        "Layers",
+        "Under the local rule each hidden layer has its own head, whose accuracy shows what that "
+        f"layer has learnt. {'Firing is' if spiking else 'Active is'} the share of its neurons "
+        f"that send a value{' at a step' * spiking}.",
+        [
+            Table(
+                ["layer", "neurons", "firing" if spiking else "active", "accuracy"],
+                [*rows, ["output", "", "", bar(accuracy)]],
+            )
+        ],
+    )
+
+
+def _as_image(sample: Array, *, pixels: bool) -> Array | None:
+    """Return a row as [height, width] or [height, width, 3], if it is a picture."""
+    image, side = sample.squeeze(), math.isqrt(sample.size)
+    if image.ndim == 1 and pixels and side * side == sample.size:
+        image = image.reshape(side, side)
+    if image.ndim == 3:
+        image = np.moveaxis(image, int(np.argmin(image.shape)), -1)
+        image = image if image.shape[-1] == 3 else image.mean(axis=-1)
+    return image if image.ndim in (2, 3) and min(image.shape[:2]) >= _SMALLEST_SIDE else None
+
+
+def mistakes_section(model: NetworkClassifier, X: Array, predictions: Predictions) -> Section:
+    names, truth, predicted = predictions.classes, predictions.truth, predictions.predicted
+    confidence, wrong = predictions.probability.max(axis=1), np.flatnonzero(truth != predicted)
+    worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES_SHOWN]]
+    title = "Most confident mistakes"
+    if not len(worst):
+        return Section(title, "It made no mistake on these rows.", [])
+    rows = [
+        (f"{row}", f"{names[truth[row]]}", f"{names[predicted[row]]}", f"{confidence[row]:.1%}")
+        for row in worst
+    ]
+    pixels = np.ptp(model.network_.scaling.gain) == 0
+    images = [_as_image(X[row], pixels=pixels) for row in worst]
+    pictures = [
+        plots.thumbnail(f"{true}, taken for {taken} ({sure})", image)
+        for (_, true, taken, sure), image in zip(rows, images, strict=True)
+        if image is not None
+    ]
+    block = Gallery(pictures) if pictures else Table(["row", "true", "predicted", "sure"], rows)
+    return Section(title, "Where it was surest and wrong. Wrong labels turn up here too.", [block])
+
+
+def spikes_section(model: NetworkClassifier, X: Array) -> Section:
+    neuron = model.network_.dynamics.neuron
+    layers = [potentials[0] for potentials in model.potentials(X[:1])]
+    fired = [potentials > neuron.threshold for potentials in layers]
+    # A neuron that fires at about every third step shows both the charging and the reset.
+    misfits = [np.abs(spikes.mean(axis=0) - 0.35) for spikes in fired]
+    layer = int(np.argmin([misfit.min() for misfit in misfits]))
+    index = int(misfits[layer].argmin())
+    trace = layers[layer][:, index]
+    caption = f"Neuron {index + 1} of layer {layer + 1}, on the same row."
+    return Section(
+        "Spikes",
+        "The network at work on the first of the rows, which is fed unchanged at every step.",
+        [
+            plots.raster("Each dash is one neuron's spike.", fired),
+            plots.potential(caption, trace, fire(trace, neuron)[1], neuron.threshold),
+        ],
+    )

@@ -1,0 +1,108 @@
+"""Plots, as pictures for the page."""
+
+import functools
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Concatenate
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from ranvier.arrays import Array, Floats
+from ranvier.report.page import Picture
+
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={_COLOURS})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ranvier",
+    "text.parse_math": False,
+}
+
+
+def plot[**Data](
+    draw: Callable[Concatenate[Axes, Data], None],
+) -> Callable[Concatenate[str, Data], Picture]:
+    """Turn a function that draws on axes into one that takes a caption and gives a picture."""
+
+    @functools.wraps(draw)
+    def picture(caption: str, /, *args: Data.args, **kwargs: Data.kwargs) -> Picture:
+        with mpl.rc_context(_STYLE):
+            figure = Figure(figsize=(5, 3.2))
+            draw(figure.add_axes((0.15, 0.15, 0.82, 0.81)), *args, **kwargs)
+            figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+        return Picture(svg.getvalue(), "image/svg+xml", caption)
+
+    return picture
+
+
+@plot
+def curves(axes: Axes, series: Mapping[str, tuple[ArrayLike, ArrayLike]], measure: str) -> None:
+    """Draw "loss" or "accuracy" by epoch. Values [runs, epochs] give their mean and range."""
+    for name, (epochs, values) in series.items():
+        runs = np.atleast_2d(np.asarray(values, float))
+        [line] = axes.plot(epochs, runs.mean(axis=0), label=name, marker="." * (runs.shape[1] < 31))
+        if len(runs) > 1:
+            low, high = runs.min(axis=0), runs.max(axis=0)
+            axes.fill_between(epochs, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="epoch", ylabel=measure)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if measure == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_ylim(bottom=0)
+    axes.legend()
+
+
+@plot
+def raster(axes: Axes, fired: Sequence[Array]) -> None:
+    """Draw each layer's spikes, given as booleans [steps, width], with the first layer lowest."""
+    edges = np.cumsum([0] + [layer.shape[1] for layer in fired])
+    for first, layer in zip(edges, fired, strict=False):
+        step, neuron = np.nonzero(layer)
+        size = min(14, 200 / len(layer))
+        axes.plot(
+            step + 1, first + neuron, "_", markersize=size, mew=0.7, rasterized=len(step) > 5e3
+        )
+        axes.axhline(first - 0.5, color="#cccccc", linewidth=0.6)
+    axes.set(xlabel="step", xlim=(0.5, len(fired[0]) + 0.5), ylim=(-0.5, edges[-1]))
+    axes.set_yticks((edges[:-1] + edges[1:]) / 2, [f"layer {n + 1}" for n in range(len(fired))])
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+
+
+@plot
+def potential(axes: Axes, potentials: Floats, carried: Floats, threshold: float) -> None:
+    """Draw one neuron: it charges up to each step, and drops at once if it fires there."""
+    steps, fired = np.arange(1, len(potentials) + 1), potentials > threshold
+    trace = np.column_stack([potentials, carried]).ravel()
+    axes.plot([0, *steps.repeat(2)], [0, *trace], label="potential")
+    axes.plot(steps[fired], potentials[fired], "o", label="spike")
+    axes.axhline(threshold, color="#555555", linestyle="--", linewidth=1, label="threshold")
+    axes.set(xlabel="step", ylabel="potential")
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    axes.margins(y=0.2)
+    axes.legend(loc="upper center", ncols=3, borderaxespad=0)
+
+
+@plot
+def heat_map(axes: Axes, shares: Floats) -> None:
+    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.set(xlabel="predicted class, in order", ylabel="true class, in order")
+
+
+def thumbnail(caption: str, image: Array) -> Picture:
+    """Draw a sample [height, width] or [height, width, 3], stretched to the full range."""
+    levels = (image.astype(float) - image.min()) / (float(image.max()) - float(image.min()) or 1)
+    small = Image.fromarray((255 * levels).astype(np.uint8))
+    small.thumbnail((128, 128))
+    small.save(png := io.BytesIO(), "png")
+    return Picture(png.getvalue(), "image/png", caption)

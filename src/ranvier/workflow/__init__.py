@@ -1,0 +1,1 @@
+"""The main jobs, once: read, split, fit, evaluate, save and load."""
