@@ -26,7 +26,7 @@ def learning_section(model: NetworkClassifier) -> Section:
         [
             plots.curves("The output layer's mean loss in each epoch.", loss, "loss"),
             plots.curves(
-                "Accuracy after each epoch, on a sample of the rows.", accuracy, "accuracy"
+                "Accuracy after each epoch; large sets are sampled.", accuracy, "accuracy"
             ),
         ],
     )

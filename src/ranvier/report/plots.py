@@ -38,7 +38,7 @@ def plot[**Data](
     def picture(caption: str, /, *args: Data.args, **kwargs: Data.kwargs) -> Picture:
         with mpl.rc_context(_STYLE):
             figure = Figure(figsize=(5, 3.2))
-            draw(figure.add_axes((0.15, 0.15, 0.82, 0.81)), *args, **kwargs)
+            draw(figure.add_axes((0.17, 0.15, 0.8, 0.81)), *args, **kwargs)
             figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
         return Picture(svg.getvalue(), "image/svg+xml", caption)
 

@@ -15,14 +15,14 @@ from ranvier.networks.scaling import sample_rows
 from ranvier.networks.training import Progress
 from ranvier.options import options_of
 from ranvier.report import network as sections
-from ranvier.report.page import Page, Section, Table
+from ranvier.report.page import Page, Section
 from ranvier.report.scores import accuracy_verdict, confusion_section
 from ranvier.splits import hold_out
 from ranvier.workflow.scoring import labelled, predictions_of
 from ranvier.workflow.settings import DEFAULT_SEED, MODEL_OPTIONS, FitOptions, parse_options
 
 _NETWORKS: dict[str, Any] = {"spiking": SpikingClassifier, "neural": NeuralClassifier}
-_WATCHED_ROWS = 3_000
+_WATCHED_ROWS = {"training": 2_000, "test": 10_000}
 
 
 class Fitted(NamedTuple):
@@ -78,7 +78,7 @@ def fit(
     model_path, report_path = output_paths(data, out, force=force)
     train, testing = split(data, test, options.test_size, model.random_state)
     watch = {
-        name: (sample_rows(part.X, _WATCHED_ROWS), sample_rows(labelled(part, data), _WATCHED_ROWS))
+        name: [sample_rows(rows, _WATCHED_ROWS[name]) for rows in (part.X, labelled(part, data))]
         for name, part in [("training", train), ("test", testing)]
         if part
     }
@@ -102,7 +102,7 @@ def fit(
     verdict.append(
         f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, in {seconds:.1f} s."
     )
-    settings = [[name, str(value)] for name, value in model.get_params().items()]
+    settings = ", ".join(f"{name}={value!r}" for name, value in model.get_params().items())
     Page(
         f"A {kind} network on {Path(data).resolve().name}",
         verdict,
@@ -112,7 +112,7 @@ def fit(
             confusion_section(predictions),
             sections.mistakes_section(model, X, predictions),
             *([sections.spikes_section(model, X)] if kind == "spiking" else []),
-            Section("Settings", "", [Table(["option", "value"], settings, text_columns=1)]),
+            Section("Settings", f"{type(model).__name__}({settings})", []),
         ],
     ).save(report_path)
     summary = {

@@ -1,0 +1,60 @@
+"""Reports, as headless Chromium shows them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def show(browser):
+    def open_report(path, width=1200):
+        page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.goto(Path(path).resolve().as_uri())
+        assert not trouble
+        assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        return page
+
+    return open_report
+
+
+def section(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_a_spiking_report_shows_what_was_measured(width, ranvier, show):
+    fitted = ranvier("fit", "digits", "--epochs", 3, "--json").json
+    page = show("digits.html", width)
+    assert f"{fitted['test']['accuracy']:.2%}" in page.locator("#verdict p").first.inner_text()
+    for layer in fitted["layers"]:
+        row = f"{layer['firing_share']:.1%}\t{layer['accuracy']:.1%}"
+        assert row in section(page, "Layers").inner_text()
+    cells = section(page, "Confusion matrix").locator("td.good, td.bad").all_inner_texts()
+    assert [int(cell.replace("·", "0")) for cell in cells] == np.ravel(
+        fitted["test"]["confusion"]
+    ).tolist()
+    pictures = {"Learning curves": 2, "Most confident mistakes": 16, "Spikes": 2}
+    assert {title: section(page, title).locator("img").count() for title in pictures} == pictures
+
+
+def test_labels_stay_text_and_rows_that_are_no_pictures_are_listed(ranvier, show):
+    rng, hostile = np.random.default_rng(0), "<img src=x>\x1b[2J$\\frac$"
+    np.savez(
+        "<b>.npz", X=rng.normal(size=(200, 3)), y=np.where(rng.random(200) < 0.3, hostile, "b")
+    )
+    assert "\x1b" not in ranvier("fit", "<b>.npz", "--model", "neural", "--epochs", 200).out
+    page = show("<b>.html")
+    assert "<b>.npz" in page.locator("h1").inner_text()
+    assert "<img src=x>" in section(page, "Most confident mistakes").locator("table").inner_text()
+
+
+def test_many_classes_are_drawn_as_a_picture(ranvier, show):
+    np.savez("many", X=np.random.default_rng(0).random((500, 6, 6, 3)), y=np.arange(500) % 100)
+    ranvier("fit", "many.npz", "--epochs", 1, "--steps", 1)
+    assert section(show("many.html"), "Confusion matrix").locator("img").count() == 1

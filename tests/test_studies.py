@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import write_idx_folder
+from scipy import stats
+
+from ranvier.studies.mnist import epochs_to_reach, judge_claim
+
+
+def test_a_claim_is_judged_by_welchs_interval():
+    high, low = np.array([5, 6, 7.5]), np.array([1, 1.2, 2])
+    interval = stats.ttest_ind(high, low, equal_var=False).confidence_interval()
+    claim = judge_claim(high, low)
+    assert claim["difference"] - claim["margin"] == pytest.approx(interval.low)
+    outcomes = [
+        judge_claim(*pair)["outcome"] for pair in [(high, low), (low, high), (low + 0.1, low)]
+    ]
+    assert outcomes == ["holds", "fails", "is not shown"]
+
+
+def test_epochs_are_interpolated():
+    assert epochs_to_reach(np.array([0.5, 0.7, 0.9]), 0.75) == pytest.approx(2.25)
+
+
+def test_the_mnist_study_runs_on_any_idx_folder(ranvier, digits, tmp_path):
+    folder = write_idx_folder(tmp_path / "idx", digits)
+    result = ranvier("reproduce", "mnist", "--data", folder, "--seeds", 2, "--json").json
+    assert result["models"]["spiking"]["published"] == {"train": 0.97, "test": 0.972}
+    assert all(model["test"] > 0.9 for model in result["models"].values())
+    assert result["claims"].keys() == {"more_accurate", "converges_sooner"}
+    assert Path(result["report"]).read_text().count("<img") == 2
