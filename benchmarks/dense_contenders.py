@@ -33,7 +33,7 @@ def measure(name, data, hidden, batch_size, epochs, rows):
     else:
         batches = rows // batch_size
         done = (np.arange(epochs * batches) + 0.5) / (epochs * batches)
-        peak = 5e-3 * min(1, (128 / max(hidden)) ** 0.5)
+        peak = 1e-2 * min(1, (128 / max(hidden)) ** 0.5)
         rates = peak * np.minimum(done / 0.1, (1 - done) / 0.9)
         learn, predict = PEERS[name](X, y, X_test, (X.shape[1], *hidden, CLASSES), rates)
         rng, times = np.random.default_rng(0), []
@@ -56,7 +56,7 @@ def on_torch(make_neuron):
             itertools.starmap(torch.nn.Linear, itertools.pairwise(widths))
         )
         neuron, steps = make_neuron()
-        optimizer = torch.optim.AdamW(layers.parameters(), weight_decay=0.05, fused=True)
+        optimizer = torch.optim.AdamW(layers.parameters(), weight_decay=0.1, fused=True)
         remaining = iter(rates.tolist())
 
         def logits(images):
@@ -124,7 +124,7 @@ def on_jax(make_network):
         parameters, run = make_network(widths, lambda x: jnp.broadcast_to(x, (STEPS, *x.shape)))
         X, y, rates = jnp.asarray(X), jnp.asarray(y), jnp.asarray(rates)
         parts = jnp.asarray(X_test).reshape(-1, 250, widths[0])
-        optimizer = optax.adamw(lambda update: rates[update], weight_decay=0.05)
+        optimizer = optax.adamw(lambda update: rates[update], weight_decay=0.1)
         state = [parameters, optimizer.init(parameters)]
 
         def loss(parameters, images, labels):

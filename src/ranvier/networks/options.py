@@ -20,7 +20,7 @@ from ranvier.options import (
     whole,
 )
 
-LEARNING_RATES = {"adamw": 5e-3, "sgd": 0.1}
+LEARNING_RATES = {"adamw": 0.01, "sgd": 0.1}
 FEWEST_EPOCHS, FEWEST_UPDATES = 20, 2_000
 
 _RULE_HELP = "Where a layer's error comes from: its own head (local) or the next layer (backprop)."
@@ -73,7 +73,7 @@ class NetworkOptions:
     ] = "one-cycle"
     weight_decay: Annotated[
         float, Option(NOT_NEGATIVE, "AdamW's decay of the weights; sgd has none.")
-    ] = 0.05
+    ] = 0.1
     l2: Annotated[
         float, Option(NOT_NEGATIVE, "Adds l2 / (2 rows) times the squared weights to the loss.")
     ] = 0.0
@@ -105,7 +105,7 @@ class NetworkOptions:
 class SpikingOptions(NetworkOptions):
     rule: Annotated[str, Option(choice("local"), _RULE_HELP)] = "local"
     init: Annotated[str, _INIT] = "auto"
-    dropout: Annotated[float, _DROPOUT] = 0.1
+    dropout: Annotated[float, _DROPOUT] = 0.15
     steps: Annotated[int, Option(whole(1, 100_000), "Time steps for each row.")] = 7
     spikes: Annotated[
         str, Option(choice("graded", "binary"), "A neuron sends its potential (graded) or 1.")

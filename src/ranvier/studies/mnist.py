@@ -22,7 +22,7 @@ _NETWORKS: dict[str, tuple[Any, dict[str, str]]] = {
 }
 _GRID = [
     {"learning_rate": rate, "dropout": dropout}
-    for rate, dropout in itertools.product((2e-3, 5e-3, 1e-2), (0.1, 0.2))
+    for rate, dropout in itertools.product((5e-3, 1e-2, 2e-2), (0.1, 0.2))
 ]
 
 type Rows = tuple[Array, Array]
