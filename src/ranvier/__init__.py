@@ -8,6 +8,9 @@ from ranvier.errors import DivergenceError, InputError, RanvierError
 if TYPE_CHECKING:
     from ranvier.data.sources import load_data
     from ranvier.networks.estimators import NeuralClassifier, SpikingClassifier
+    from ranvier.tables.classifier import TableClassifier
+    from ranvier.tables.logistic.estimator import SparseLogistic
+    from ranvier.tables.logistic.path import l1_logistic_path
     from ranvier.workflow.loading import load
 
 __all__ = [
@@ -16,6 +19,9 @@ __all__ = [
     "NeuralClassifier",
     "RanvierError",
     "SpikingClassifier",
+    "SparseLogistic",
+    "TableClassifier",
+    "l1_logistic_path",
     "load",
     "load_data",
 ]
@@ -24,6 +30,9 @@ __all__ = [
 _HOMES = {
     "NeuralClassifier": "networks.estimators",
     "SpikingClassifier": "networks.estimators",
+    "SparseLogistic": "tables.logistic.estimator",
+    "TableClassifier": "tables.classifier",
+    "l1_logistic_path": "tables.logistic.path",
     "load": "workflow.loading",
     "load_data": "data.sources",
 }

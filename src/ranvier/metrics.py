@@ -1,23 +1,62 @@
 """How well predictions match labels."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import average_precision_score
+from numpy.typing import ArrayLike
 
-from ranvier.arrays import Floats, Integers
+from ranvier.arrays import Array, Floats, Integers
 
 _Z_95 = 1.959964
 
 
-def share_interval(hits: float, trials: float, z: float = _Z_95) -> tuple[float, float]:
-    """Return Wilson's interval for a share, by default at 95%."""
-    if not trials:
-        return 0.0, 1.0
-    reach = z * math.sqrt(hits * (trials - hits) / trials + z * z / 4)
-    low, high = ((hits + z * z / 2 + side) / (trials + z * z) for side in (-reach, reach))
-    return max(0.0, low), min(1.0, high)
+def share_bounds(hits: ArrayLike, trials: ArrayLike, z: float = _Z_95) -> tuple[Floats, Floats]:
+    """Return Wilson's interval for shares, by default at 95%."""
+    hits, trials = np.asarray(hits, float), np.asarray(trials, float)
+    reach = z * np.sqrt(hits * (trials - hits) / np.maximum(trials, 1) + z * z / 4)
+    low, high = (
+        np.clip((hits + z * z / 2 + side) / (trials + z * z), 0, 1) for side in (-reach, reach)
+    )
+    return low, high
+
+
+def share_interval(hits: int, trials: int) -> tuple[float, float]:
+    low, high = share_bounds(hits, trials)
+    return float(low), float(high)
+
+
+def ranked_counts(positive: Array, score: Floats) -> tuple[Floats, Integers, Integers]:
+    """Return the distinct scores from the top, with the rows and the positives down to each."""
+    order = np.argsort(-score)
+    ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)
+    return score[order[ends]], ends + 1, np.cumsum(positive[order])[ends]
+
+
+def _runs(positive: Array, score: Floats) -> tuple[Integers, Integers]:
+    """Split the ranking after each score that has positives; count those, and the negatives."""
+    _, alerts, hits = ranked_counts(positive, score)
+    gains = np.diff(hits, prepend=0)
+    return gains[gains > 0], np.diff((alerts - hits)[gains > 0], prepend=0)
+
+
+def _area(positives: Integers, negatives: Integers) -> float:
+    hits = positives.cumsum()
+    return float(positives @ (hits / np.maximum(1, hits + negatives.cumsum())) / hits[-1])
+
+
+def average_precision(positive: Array, score: Floats) -> float:
+    return _area(*_runs(positive, score))
+
+
+def average_precision_interval(positive: Array, score: Floats) -> tuple[float, float]:
+    """Return a 95% interval from 400 resamplings of the rows."""
+    (positives, negatives), random = _runs(positive, score), np.random.default_rng(0)
+    count, shares = positives.sum(), positives / positives.sum()
+    areas = [
+        _area(random.multinomial(count, shares), random.poisson(negatives)) for _ in range(400)
+    ]
+    low, high = np.quantile(areas, [0.025, 0.975])
+    return float(low), float(high)
 
 
 class Predictions(NamedTuple):
@@ -58,7 +97,13 @@ def figures(predictions: Predictions) -> dict[str, Any]:
         positives = int(is_positive.sum())
         result |= {
             "positive": predictions.classes[positive],
-            "average_precision": average_precision_score(is_positive, score) if positives else None,
+            "positives": positives,
+            "average_precision": average_precision(is_positive, score) if positives else None,
+            "average_precision_interval": average_precision_interval(is_positive, score)
+            if positives
+            else None,
+            "precision_interval": share_interval(hits, alerts),
+            "recall_interval": share_interval(hits, positives),
             "precision": hits / alerts if alerts else None,
             "recall": hits / positives if positives else None,
         }

@@ -6,6 +6,7 @@ imported here or by those dataclasses, so that `ranvier --help` is quick.
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -95,6 +96,10 @@ FLAG = Kind(
     lambda value: type(value).__name__ == "bool",  # NumPy's has the same name.
     lambda text: {"true": True, "false": False}[text.lower()],
 )
+NAME = Kind("a column's name", "COL", lambda value: isinstance(value, str), str)
+NAMES = Kind(
+    "a list of columns", "COL,...", lambda v: all(map(NAME.accepts, listed(v))), str.splitlines
+)
 POSITIVE = number("a number above 0", lambda x: x > 0)
 NOT_NEGATIVE = number("a number that is 0 or more", lambda x: x >= 0)
 SHARE = number("a share above 0 and below 1", lambda x: 0 < x < 1)
@@ -134,3 +139,13 @@ def documented[Model](model: type[Model]) -> type[Model]:
     ]
     model.__doc__ = "\n".join([model.__doc__ or "", "Parameters", "----------", *entries])
     return model
+
+
+def flag(name: str) -> str:
+    return "--seed" if name == "random_state" else "--" + name.replace("_", "-")
+
+
+def with_flags(message: str) -> str:
+    """Write the `option_names` in a message as they are typed on the command line."""
+    message = message.replace(" (None in Python)", "")
+    return re.sub(r"`([a-z][a-z0-9_]*)`", lambda found: flag(found[1]), message)

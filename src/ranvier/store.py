@@ -23,6 +23,13 @@ class Record(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, Array]
 
+    def take(self, name: str, shape: tuple[int, ...], dtype: str = "float64") -> Array:
+        """Return an array, which must be as described and finite."""
+        array = self.arrays[name]
+        if array.shape != shape or array.dtype != dtype or not np.isfinite(array).all():
+            raise ValueError(f"{name} is not {shape} finite {dtype} values")
+        return array
+
 
 def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
     running = zlib.crc32(header.encode())

@@ -2,12 +2,13 @@
 
 import importlib
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from ranvier.cli.flags import given, takes_fit_options
+from ranvier.cli.flags import given, takes_fit_options, takes_reading_options
 from ranvier.cli.output import print_json, progress_bar, say, table_lines
 from ranvier.errors import RanvierError
 from ranvier.files import check_writable, replacing
@@ -22,7 +23,11 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    str, typer.Argument(help="An IDX folder, an .npz file, or digits, mnist or fashion-mnist.")
+    str,
+    typer.Argument(
+        help="A table (CSV, TSV, Parquet, xlsx), an .npz file, an IDX folder, or one of the names "
+        "circles, creditcard, digits, fashion-mnist and mnist."
+    ),
 ]
 Model = Annotated[Path, typer.Argument(help="A model file that fit wrote.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
@@ -72,6 +77,7 @@ def fit(
 
 
 @app.command()
+@takes_reading_options
 def predict(
     model: Model,
     data: Data,
@@ -80,43 +86,47 @@ def predict(
     ] = None,
     force: Force = False,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Write a prediction and its probability for each row, in order."""
     from ranvier.workflow import scoring
 
     if out:
         check_writable(out, force=force)
-    columns = scoring.predict(model, data)
-    rows = len(columns["prediction"])
+    batches = scoring.predict(model, data, given(options))
     if out:
         with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-            scoring.write_csv(columns, file)
-    if json:
-        print_json({"rows": rows} | ({"out": str(out)} if out else columns))
-    elif out:
-        say([f"Wrote {rows:,} predictions to {out}."])
+            rows = scoring.write_csv(batches, file)
+        if json:
+            print_json({"rows": rows, "out": str(out)})
+        else:
+            say([f"Wrote {rows:,} predictions to {out}."])
+    elif json:
+        print_json(scoring.as_json(batches))
     else:
-        scoring.write_csv(columns, sys.stdout)
+        scoring.write_csv(batches, sys.stdout)
 
 
 @app.command()
-def evaluate(model: Model, data: Data, json: Json = False) -> None:
+@takes_reading_options
+def evaluate(model: Model, data: Data, json: Json = False, **options: Any) -> None:
     """Measure a model on labelled rows."""
-    from ranvier.report.scores import accuracy_verdict
     from ranvier.workflow import scoring
 
-    test = scoring.evaluate(model, data)
+    verdict, summary = scoring.evaluate(model, data, given(options))
     if json:
-        print_json({"test": test})
+        print_json(summary)
     else:
-        say(accuracy_verdict(test))
+        say(verdict)
 
 
 @app.command()
 def reproduce(
-    study: Annotated[Literal["mnist"], typer.Argument(help="The published experiment.")],
+    study: Annotated[Literal["fraud", "mnist"], typer.Argument(help="The published experiment.")],
     data: Annotated[str | None, typer.Option(metavar="PATH", help="Your copy of its data.")] = None,
-    seeds: Annotated[int, typer.Option(min=2, max=100, help="Runs of each network.")] = 5,
+    seeds: Annotated[
+        int, typer.Option(min=2, max=100, help="Runs of each network, for mnist.")
+    ] = 5,
     out: Annotated[
         Path | None, typer.Option(help="The page to write.", show_default="reproduce-STUDY.html")
     ] = None,
@@ -144,7 +154,11 @@ def reproduce(
 
 def run() -> None:
     try:
-        app(prog_name="ranvier")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(
+                [f"warning: {message}"], sys.stderr
+            )
+            app(prog_name="ranvier")
     except RanvierError as error:
         message = " ".join(str(error).splitlines())
     except OSError as error:

@@ -1,30 +1,21 @@
 """Command-line flags, made from the dataclasses that describe options."""
 
 import inspect
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
 import typer
 
-from ranvier.options import FLAG, Option, listed, options_of
-from ranvier.workflow.settings import DEFAULT_SEED, MODEL_OPTIONS, FitOptions
+from ranvier.options import FLAG, NAMES, Option, flag, listed, options_of, with_flags
+from ranvier.tables.options import TableOptions
+from ranvier.workflow.settings import DEFAULT_SEED, NETWORK_OPTIONS, FitOptions
 
-_OTHER_FLAGS = ("data", "force", "out", "test")
-_OWNERS: dict[str, type] = {"fit": FitOptions, **MODEL_OPTIONS}
-
-
-def flag(name: str) -> str:
-    return "--seed" if name == "random_state" else "--" + name.replace("_", "-")
-
-
-def with_flags(message: str) -> str:
-    """Write the `option_names` in a message as they are typed here."""
-    names = "|".join(
-        [*_OTHER_FLAGS, *(name for kind in _OWNERS.values() for name in options_of(kind))]
-    )
-    message = message.replace(" (None in Python)", "")
-    return re.sub(f"`({names})`", lambda found: flag(found[1]), message)
+_OWNERS: dict[str, type] = {"fit": FitOptions, **NETWORK_OPTIONS, "table": TableOptions}
+_AUDIENCES = {
+    ("spiking",): "Spiking: ",
+    ("spiking", "neural"): "Networks: ",
+    ("table",): "Tables: ",
+}
 
 
 def _shown_default(name: str, option: Option, owners: Mapping[str, type]) -> str:
@@ -33,7 +24,7 @@ def _shown_default(name: str, option: Option, owners: Mapping[str, type]) -> str
             return (
                 str(DEFAULT_SEED) if name == "random_state" else option.kind.metavar.split("|")[-1]
             )
-        return ",".join(map(str, listed(value))).lower()
+        return ",".join(map(str, listed(value))).lower() or "none"
 
     defaults = {owner: shown(getattr(kind, name)) for owner, kind in owners.items()}
     if len(set(defaults.values())) == 1:
@@ -43,33 +34,47 @@ def _shown_default(name: str, option: Option, owners: Mapping[str, type]) -> str
 
 def _parameter(name: str, owners: Mapping[str, type]) -> inspect.Parameter:
     """Values stay text, or None if not given, until the model that reads them is known."""
-    option = options_of([*owners.values()][-1])[name]
-    only = f" Only for {' and '.join(owners)}." * (len(owners) == 1 and "fit" not in owners)
+    option = options_of(owners.get("neural") or next(iter(owners.values())))[name]
+    only = _AUDIENCES.get(tuple(owners), "")
     default = _shown_default(name, option, owners)
     is_flag = option.kind is FLAG
     details = typer.Option(
         f"{flag(name)}/--no-{flag(name)[2:]}" if is_flag else flag(name),
         metavar=option.kind.metavar,
-        help=f"{with_flags(option.help)}{only}  [default: {default}]",
+        help=f"{only}{with_flags(option.help)}  [default: {default}]",
     )
-    annotation = Annotated[bool | None, details] if is_flag else Annotated[str | None, details]
+    kind = bool if is_flag else list[str] if option.kind is NAMES else str
+    annotation: Any = Annotated[kind | None, details]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
-def takes_fit_options[Command: Callable[..., None]](command: Command) -> Command:
-    """Give a command, in place of its `**options`, a flag for each option of `fit`."""
+def _taking[Command: Callable[..., None]](
+    command: Command, names: Collection[str] | None
+) -> Command:
+    """Give a command flags in place of its `**options`."""
     owners: dict[str, dict[str, type]] = {}
     for owner, kind in _OWNERS.items():
         for name in options_of(kind):
             owners.setdefault(name, {})[owner] = kind
+    del owners["network"], owners["model"]["table"]
     signature = inspect.signature(command)
     *own, _ = signature.parameters.values()
-    flags = [_parameter(name, own_owners) for name, own_owners in owners.items()]
+    flags = [_parameter(name, owners[name]) for name in names or owners]
     command.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
     return command
 
 
+def takes_fit_options[Command: Callable[..., None]](command: Command) -> Command:
+    return _taking(command, None)
+
+
+def takes_reading_options[Command: Callable[..., None]](command: Command) -> Command:
+    return _taking(command, ("target", "sheet", "decimal", "dates"))
+
+
 def given(options: Mapping[str, Any]) -> dict[str, str]:
-    return {name: str(value) for name, value in options.items() if value is not None}
+    """Return the options that were given as text, with a line for each use of a repeated flag."""
+    present = {name: value for name, value in options.items() if value not in (None, [])}
+    return {name: "\n".join(map(str, listed(value))) for name, value in present.items()}

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ranvier.cli.flags import with_flags
+from ranvier.options import with_flags
 
 if TYPE_CHECKING:
     from ranvier.report.page import Table

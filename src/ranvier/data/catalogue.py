@@ -36,6 +36,10 @@ DOWNLOADS = {
             "bb300cfdad3c16e7a12a480ee83cd310",
         ),
     ),
+    "creditcard": Download(
+        "https://storage.googleapis.com/download.tensorflow.org/data/",
+        {"creditcard.csv": "76274b691b16a6c49d3f159c883398e03ccd6d1ee12d9d8ee38f4b4b98551a89"},
+    ),
 }
 
 

@@ -1,5 +1,6 @@
 """Telling what a path or a name is, and reading it."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,16 @@ def _digits() -> Dataset:
 
 
 _BUILT_IN = {"digits": _digits}
-_NAMES = ", ".join([*_BUILT_IN, *catalogue.DOWNLOADS])
+_TABLE_NAMES = ("circles", "creditcard")
+_TABLE_FILE = re.compile(r".*\.((csv|tsv|tab|txt|data?)(\.(gz|bz2|zst))?|parquet|pq|xls[xm])", re.I)
+_NAMES = ", ".join(sorted({*_BUILT_IN, *_TABLE_NAMES, *catalogue.DOWNLOADS}))
+
+
+def is_table(source: PathLike) -> bool:
+    path = Path(source).expanduser()
+    return str(source) in _TABLE_NAMES or (
+        not path.is_dir() and bool(_TABLE_FILE.fullmatch(path.name))
+    )
 
 
 def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
@@ -28,6 +38,8 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
     A part that the source lacks is None. For `scoring`, a test part is all that is read.
     """
     path, name = Path(source).expanduser(), str(source)
+    if is_table(source):
+        raise InputError(f"{source} is a table, and arrays are needed here.")
     files = idx.find_idx_files(path) if path.is_dir() else []
     # A folder of results that happens to be called "mnist" must not hide the name.
     if not files and name in _BUILT_IN:
@@ -42,7 +54,10 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
         raise InputError(f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz.")
     if path.suffix.lower() == ".npz":
         return read_npz(path, scoring=scoring)
-    raise InputError(f"cannot read {path}: give an IDX folder, an .npz file, or one of {_NAMES}.")
+    raise InputError(
+        f"cannot read {path}: give a .csv, .tsv, .parquet, .xlsx or .npz file, an IDX folder, or "
+        f"one of {_NAMES}."
+    )
 
 
 def scoring_rows(source: PathLike) -> Part:

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ranvier import store
+from ranvier import inputs, store
 from ranvier.arrays import Array, Floats
 from ranvier.cores import count_threads
 from ranvier.errors import InputError
 from ranvier.files import PathLike
-from ranvier.networks import cpu, initialisers, inputs, records
+from ranvier.networks import cpu, initialisers, records
 from ranvier.networks.backend import Examples, OptimizerState, Recipe, Response
 from ranvier.networks.network import Dynamics, Network
 from ranvier.networks.options import (
@@ -24,11 +24,12 @@ from ranvier.networks.options import (
     LEARNING_RATES,
     NetworkOptions,
 )
-from ranvier.networks.readout import choices, log_probabilities
+from ranvier.networks.rows import as_rows, column_extremes, unusable_value
 from ranvier.networks.scaling import Scaling, fit_scaling
 from ranvier.networks.schedule import Plan
 from ranvier.networks.training import History, Outcome, Progress, train
 from ranvier.options import check_options, listed
+from ranvier.readout import choices, log_probabilities
 from ranvier.splits import as_seed, hold_out
 
 MOST_WEIGHTS = 10**9
@@ -106,7 +107,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise InputError(f"classes must stay the same as at first: {self.classes_}.")
             examples = self._training_examples(self._rows(X), y, sample_weight)
-            inputs.column_extremes(examples.X, self._threads())
+            column_extremes(examples.X, self._threads())
         else:
             model = type(self)(**self.get_params())
             examples = model._begin(X, y, sample_weight, classes)
@@ -127,7 +128,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     ) -> Examples:
         """Learn the input's shape and the classes, and settle the seed."""
         check_options(self)
-        rows = inputs.as_rows(self, X, first=True)
+        rows = as_rows(self, X, first=True)
         labels = inputs.as_labels(y, len(rows))
         self.classes_ = inputs.as_classes(labels if classes is None else classes)
         self._seed = as_seed(self.random_state)
@@ -155,7 +156,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         return count_threads(self.n_jobs)
 
     def _rows(self, X: ArrayLike) -> Array:
-        return inputs.as_rows(self, X, first=False)
+        return as_rows(self, X, first=False)
 
     def _examples(self, X: ArrayLike, y: ArrayLike) -> Examples:
         rows = self._rows(X)
@@ -167,7 +168,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         return (math.prod(self.input_shape_), *map(int, listed(self.hidden)), outputs)
 
     def _start_network(self, examples: Examples) -> None:
-        widths, extremes = self._widths(), inputs.column_extremes(examples.X, self._threads())
+        widths, extremes = self._widths(), column_extremes(examples.X, self._threads())
         shapes = initialisers.layer_shapes(widths)
         if (weights := sum(map(math.prod, shapes))) > MOST_WEIGHTS:
             raise InputError(
@@ -230,7 +231,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         network, rows = self._network(), self._rows(X)
         response = cpu.respond(network, rows, threads=self._threads(), heads=heads)
         if not np.isfinite(response.logits).all():
-            raise inputs.unusable_value(rows)
+            raise unusable_value(rows)
         return response
 
     def predict(self, X: ArrayLike) -> Array:
@@ -258,7 +259,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         """Return each hidden layer's potentials before reset, as [n, steps, width]."""
         check_is_fitted(self)
         rows = self._rows(X)
-        inputs.column_extremes(rows, self._threads())
+        column_extremes(rows, self._threads())
         return cpu.potentials(self.network_, rows)
 
     @property

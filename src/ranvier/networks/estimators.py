@@ -32,3 +32,9 @@ class NeuralClassifier(NetworkClassifier):
 
     def _dynamics(self) -> Dynamics:
         return Dynamics()
+
+
+NETWORKS: dict[str, type[NetworkClassifier]] = {
+    "spiking": SpikingClassifier,
+    "neural": NeuralClassifier,
+}

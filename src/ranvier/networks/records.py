@@ -1,8 +1,5 @@
 """A network as the plain data of a model file."""
 
-import numpy as np
-
-from ranvier.arrays import Array
 from ranvier.networks.network import Dense, Dynamics, Network
 from ranvier.networks.neuron import Neuron
 from ranvier.networks.options import SpikingOptions
@@ -36,14 +33,9 @@ def from_record(record: Record, inputs: int, outputs: int) -> Network:
     for name in described.keys() - {"rule"}:
         limits[name].check(name, described[name])
 
-    def take(name: str, shape: tuple[int, ...], dtype: str = described["dtype"]) -> Array:
-        array = record.arrays[name]
-        if array.shape != shape or array.dtype != dtype or not np.isfinite(array).all():
-            raise ValueError(f"{name} is not {shape} finite {dtype} values")
-        return array
-
     def dense(name: str, inputs: int, outputs: int) -> Dense:
-        return Dense(take(f"{name}.weights", (inputs, outputs)), take(f"{name}.bias", (outputs,)))
+        weights = record.take(f"{name}.weights", (inputs, outputs), described["dtype"])
+        return Dense(weights, record.take(f"{name}.bias", (outputs,), described["dtype"]))
 
     widths = (inputs, *described["hidden"], outputs)
     with_heads = widths[1:-1] if described["rule"] == "local" else ()
@@ -51,7 +43,7 @@ def from_record(record: Record, inputs: int, outputs: int) -> Network:
         described["leak"], described["spike_threshold"], described["spikes"] == "graded"
     )
     return Network(
-        Scaling(*(take(f"scaling.{field}", (inputs,), "float64") for field in Scaling._fields)),
+        Scaling(*(record.take(f"scaling.{field}", (inputs,)) for field in Scaling._fields)),
         tuple(dense(f"layers.{i}", widths[i], widths[i + 1]) for i in range(len(widths) - 1)),
         tuple(dense(f"heads.{i}", width, outputs) for i, width in enumerate(with_heads)),
         Dynamics(neuron, described["steps"], described["readout"]),

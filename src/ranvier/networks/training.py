@@ -12,8 +12,8 @@ from ranvier.errors import DivergenceError
 from ranvier.networks import cpu
 from ranvier.networks.backend import Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.network import Network
-from ranvier.networks.readout import choices, log_probabilities
 from ranvier.networks.schedule import Batcher, Plan
+from ranvier.readout import choices, log_probabilities
 
 # A slice is the work between two looks at the loss and the progress bar: a fraction of a second.
 _PRODUCTS_A_SLICE = 2**36

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jinja2
 
 from ranvier.files import PathLike, replacing
+from ranvier.options import with_flags
 
 
 class Picture(NamedTuple):
@@ -63,6 +64,7 @@ class Page(NamedTuple):
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        templates.filters["flags"] = with_flags
         html = templates.get_template("page.html").render(page=self)
         with replacing(path) as temporary:
             temporary.write_text(html, "utf-8", errors="replace")

@@ -106,3 +106,30 @@ def thumbnail(caption: str, image: Array) -> Picture:
     small.thumbnail((128, 128))
     small.save(png := io.BytesIO(), "png")
     return Picture(png.getvalue(), "image/png", caption)
+
+
+@plot
+def precision_recall(
+    axes: Axes, hits: Array, alerts: Array, chosen: tuple[float, float] | None
+) -> None:
+    """Draw the counts down a ranking, and the `chosen` recall and precision."""
+    turns = np.flatnonzero(np.diff(hits, prepend=0))
+    turns = turns[np.linspace(0, len(turns) - 1, min(500, len(turns))).astype(int)]
+    recall, precision = hits[turns] / hits[-1], hits[turns] / alerts[turns]
+    axes.step([0, *recall], [precision[0], *precision], label="the model")
+    axes.axhline(
+        hits[-1] / alerts[-1], color="#555555", linestyle="--", linewidth=1, label="chance"
+    )
+    if chosen:
+        axes.plot(*chosen, "o", label="its threshold")
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(-0.02, 1.02))
+    axes.legend()
+
+
+@plot
+def calibration(axes: Axes, stated: Floats, seen: Floats, bounds: tuple[Floats, Floats]) -> None:
+    axes.plot([0, 1], [0, 1], color="#555555", linestyle="--", linewidth=1, label="perfect")
+    errors = np.abs(np.array(bounds) - seen)
+    axes.errorbar(stated, seen, errors, fmt="o", label="test rows, with 95% intervals")
+    axes.set(xlabel="stated probability", ylabel="share that is positive")
+    axes.legend()

@@ -9,26 +9,50 @@ from ranvier.metrics import Predictions
 from ranvier.report.page import Picture, Section, Shaded, Table
 
 _MOST_TABULATED_CLASSES = 30
+_FEWEST_TO_JUDGE = 20
+UNTESTED = "No rows were held out, so nothing here shows how it does on new ones."
 
 
-def percent(share: float | None) -> str:
-    return "none" if share is None else f"{share:.1%}"
+def _ranged(test: Mapping[str, Any], name: str) -> str:
+    low, high = test[f"{name}_interval"]
+    return f"{test[name]:.0%} ({low:.0%} to {high:.0%})"
 
 
-def accuracy_verdict(test: Mapping[str, Any]) -> list[str]:
-    """Put the figures of `metrics.figures` in words."""
+def detection_verdict(test: Mapping[str, Any]) -> list[str]:
+    """Put the figures of two classes in words, for a reader who cares about the positive one."""
+    positives, name = test["positives"], f'class "{test["positive"]}"'
+    if not positives:
+        return [f"It cannot be judged: none of the {test['rows']:,} test rows is of {name}."]
+    (low, high), chance = test["average_precision_interval"], positives / test["rows"]
+    right = (
+        "it raises no alert"
+        if test["precision"] is None
+        else f"{_ranged(test, 'precision')} of its alerts are right"
+    )
+    sentences = [
+        f"It finds {_ranged(test, 'recall')} of the {positives:,} test rows of {name}, and {right}.",
+        f"Its average precision on the {test['rows']:,} test rows is {test['average_precision']:.3f} "
+        f"({low:.2f} to {high:.2f}); chance scores {chance:.3g}. Ranges are 95% intervals.",
+    ]
+    if positives < _FEWEST_TO_JUDGE:
+        sentences.insert(0, f"The test rows hold too few of {name} to judge it: only {positives}.")
+    elif low <= chance:
+        sentences.insert(0, "These rows do not show that it does better than chance.")
+    return sentences
+
+
+def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
+    """Put the figures of `metrics.figures` in words. One that `detects` is not judged by accuracy."""
+    if "positive" in test and detects:
+        return detection_verdict(test)
     low, high = test["accuracy_interval"]
     sentences = [
         f"It classifies {test['accuracy']:.2%} of {test['rows']:,} test rows correctly "
         f"(95% interval {low:.1%} to {high:.1%}).",
         f"Always naming the commonest class would score {test['commonest_class_share']:.1%}.",
     ]
-    if "positive" in test and test["recall"] is not None:
-        sentences.append(
-            f'It finds {test["recall"]:.1%} of the rows of class "{test["positive"]}", and '
-            f"{percent(test['precision'])} of those that it flags are right "
-            f"(average precision {test['average_precision']:.3f})."
-        )
+    if "positive" in test:
+        sentences += detection_verdict(test)
     confusion = np.array(test["confusion"])
     mistakes = confusion - np.diag(confusion.diagonal())
     if "positive" not in test and mistakes.max() > 1:
@@ -61,8 +85,13 @@ def confusion_section(predictions: Predictions) -> Section:
     else:
         places = range(len(names))
         rows: list[list[str | Shaded]] = [
-            [name, *(cell(true, taken) for taken in places), percent(shares[true, true])]
+            [name, *(cell(true, taken) for taken in places), f"{shares[true, true]:.1%}"]
             for true, name in enumerate(names)
         ]
         block = Table(["true \\ predicted", *names, "found"], rows)
     return Section("Confusion matrix", "Rows by their true and their predicted class.", [block])
+
+
+def settings_section(model: Any) -> Section:
+    settings = ", ".join(f"{name}={value!r}" for name, value in model.get_params().items())
+    return Section("Settings", f"{type(model).__name__}({settings})", [])

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from sklearn.linear_model import LogisticRegression
 
-from ranvier import InputError, NeuralClassifier, SpikingClassifier, load_data
+from ranvier import InputError, NeuralClassifier, SparseLogistic, SpikingClassifier, load_data
 from ranvier.arrays import Array, Floats
 from ranvier.report import plots
 from ranvier.report.page import Page, Section, Table
@@ -87,9 +86,9 @@ def judge_claim(ours: Floats, theirs: Floats) -> dict[str, Any]:
 
 
 def _logistic(train: Rows, test: Rows) -> tuple[float, float]:
-    peak = np.float32(train[0].max())
+    peak = float(train[0].max())
     pixels = [(X.reshape(len(X), -1) / peak, y) for X, y in (train, test)]
-    model = LogisticRegression(C=0.1, tol=1e-3, max_iter=1_000).fit(*pixels[0])
+    model = SparseLogistic(tol=1e-2).fit(*pixels[0])
     return float(model.score(*pixels[0])), float(model.score(*pixels[1]))
 
 

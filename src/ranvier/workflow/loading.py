@@ -7,7 +7,7 @@ from ranvier import store
 from ranvier.errors import InputError
 from ranvier.files import PathLike
 
-_STORED_MODELS = ("NeuralClassifier", "SpikingClassifier")
+_STORED_MODELS = ("NeuralClassifier", "SparseLogistic", "SpikingClassifier", "TableClassifier")
 
 
 def load(path: PathLike) -> Any:

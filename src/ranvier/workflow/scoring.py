@@ -1,29 +1,28 @@
 """`predict` and `evaluate`: a saved model on new rows."""
 
-import csv
-import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
+import polars as pl
 
-from ranvier.arrays import Array
-from ranvier.data.dataset import Part
-from ranvier.data.sources import scoring_rows
+from ranvier.arrays import Array, Floats, Integers
+from ranvier.data.sources import is_table, scoring_rows
 from ranvier.errors import InputError
+from ranvier.inputs import class_indices
 from ranvier.metrics import Predictions, figures
-from ranvier.networks.classifier import NetworkClassifier
-from ranvier.networks.inputs import as_labels, class_indices
+from ranvier.readout import answer_columns
+from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
+from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled
+from ranvier.workflow.settings import FitOptions, take_options
+
+if TYPE_CHECKING:
+    from ranvier.tables.classifier import TableClassifier
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d*\.?\d*$)")
-
-
-def labelled(part: Part, source: str) -> Array:
-    if part.y is None:
-        raise InputError(f"{source} has no labels.")
-    return as_labels(part.y, len(part.X))
+_FORMULA, _NUMBER = r"^\s*[=@+-]|^[\t\r]", r"^\s*[+-]\d*\.?\d*$"
 
 
 def _plain(labels: Array) -> list[Any]:
@@ -31,40 +30,116 @@ def _plain(labels: Array) -> list[Any]:
     return values
 
 
-def predictions_of(model: NetworkClassifier, X: Array, y: Array) -> Predictions:
-    """A label that the model never saw counts as a mistake."""
-    probability, truth = model.predict_proba(X), class_indices(y, model.classes_)
-    unseen, places = np.unique(y[truth < 0], return_inverse=True)
-    if len(places) == len(y):
+def _predictions(
+    model: Any, truth: Integers, unseen: list[Any], chosen: Integers, probability: Floats
+) -> Predictions:
+    """A label that the model never saw counts as a mistake, unless no label is one that it saw."""
+    classes = _plain(model.classes_)
+    if not len(truth):
+        raise InputError("there are no labelled rows to test on.")
+    if truth.min() >= len(classes):
         raise InputError(
-            f"no test label, such as {_plain(y[:1])[0]!r}, is one of the model's classes, such "
-            f"as {_plain(model.classes_)[0]!r}."
+            f"no test label, such as {unseen[0]!r}, is one of the model's classes, such as "
+            f"{classes[0]!r}."
         )
+    if len(unseen) > max(100, len(classes)):
+        raise InputError(f"the test rows have {len(unseen):,} labels that the model never saw.")
+    return Predictions(
+        classes + unseen, truth, chosen, probability, getattr(model, "positive_", None)
+    )
+
+
+def network_predictions(model: Any, X: Array, y: Array) -> Predictions:
+    probability, truth = model.predict_proba(X), class_indices(y, model.classes_)
+    unseen, places = np.unique_inverse(y[truth < 0])
     truth[truth < 0] = len(model.classes_) + places
-    classes = _plain(model.classes_) + _plain(unseen)
-    return Predictions(classes, truth, probability.argmax(axis=1), probability, model.positive_)
+    return _predictions(model, truth, _plain(unseen), probability.argmax(axis=1), probability)
 
 
-def evaluate(model_path: Path, data: str) -> dict[str, Any]:
-    model, part = load(model_path), scoring_rows(data)
-    return figures(predictions_of(model, part.X, labelled(part, data)))
+def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) -> Predictions:
+    """Rows without a label are left out."""
+    from ranvier.tables.frames import find_column
+    from ranvier.tables.labels import class_places, natural
+
+    labels = natural(frame[find_column(target, frame.columns, "the labels")])
+    truth, unseen = class_places(labels, model.classes_)
+    probability = model.predict_proba(frame)[truth >= 0]
+    chosen = model.detector_.choose(probability)
+    return _predictions(model, truth[truth >= 0], list(map(str, unseen)), chosen, probability)
 
 
-def predict(model_path: Path, data: str) -> dict[str, list[Any]]:
-    """Return the columns `prediction` and `probability`, in the order of the rows."""
-    model = load(model_path)
-    probability = model.predict_proba(scoring_rows(data).X)
-    chosen = probability.argmax(axis=1)
-    shown = chosen if model.positive_ is None else model.positive_
-    return {
-        "prediction": _plain(model.classes_[chosen]),
-        "probability": probability[np.arange(len(chosen)), shown].tolist(),
-    }
+def _open(
+    path: Path, data: str, typed: Mapping[str, str]
+) -> tuple[Any, Iterator[pl.DataFrame] | None, str]:
+    """Return the model and, if it reads tables, the rows in batches and the name of their target."""
+    model, rest = load(path), dict(typed)
+    if not hasattr(model, "detector_"):
+        for name in typed:
+            raise InputError(f"`{name}` applies to models that were fitted on a table.")
+        return model, None, ""
+    options = FitOptions(**take_options(FitOptions, rest))
+    model.set_params(**{"decimal": None, "dates": None} | take_options(TableOptions, rest))
+    if not is_table(data):
+        return model, iter([as_table(scoring_rows(data))]), ARRAY_TARGET
+    from ranvier.data.tables import scoring_batches
+
+    expected = [field.name for field in model.detector_.fields]
+    return model, scoring_batches(data, expected, options.sheet), options.target or model.target_
 
 
-def write_csv(columns: dict[str, list[Any]], stream: TextIO) -> None:
-    def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str], dict[str, Any]]:
+    """Return the verdict and the summary."""
+    from ranvier.report.scores import verdict
 
-    rows = [columns, *zip(*columns.values(), strict=True)]
-    csv.writer(stream, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    model, batches, target = _open(path, data, typed)
+    if batches is None:
+        test = figures(network_predictions(model, *labelled(scoring_rows(data), data)))
+        return verdict(test, detects=False), {"test": test}
+    if not target:
+        raise InputError("the model does not know its column of labels. Name it with `target`.")
+    frame = pl.concat(batches)
+    test = figures(table_predictions(model, frame, target))
+    unlabelled = frame.height - test["rows"]
+    notes = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled)
+    summary = {"excluded": model.excluded_, "cross_validation": model.cross_validation_}
+    return verdict(test, detects=True) + notes, summary | {"notes": notes, "test": test}
+
+
+def predict(path: Path, data: str, typed: Mapping[str, str]) -> Iterator[pl.DataFrame]:
+    """Yield the answers in the order of the rows."""
+    model, batches, _ = _open(path, data, typed)
+    if batches is not None:
+        yield from model.explain_batches(batches)
+        return
+    probability, positive = (
+        model.predict_proba(scoring_rows(data).X),
+        getattr(model, "positive_", None),
+    )
+    yield pl.DataFrame(
+        answer_columns(_plain(model.classes_), positive, probability, probability.argmax(axis=1))
+    )
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype in (pl.Categorical, pl.Enum):
+        cells = cells.cast(pl.String)
+    if cells.dtype != pl.String:
+        return cells
+    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(runs.fill_null(False), cells)
+
+
+def write_csv(batches: Iterable[pl.DataFrame], stream: TextIO) -> int:
+    """Return the number of rows."""
+    rows = 0
+    for number, batch in enumerate(batches):
+        names = _as_text(pl.Series(batch.columns))
+        safe = pl.DataFrame(dict(zip(names, map(_as_text, batch), strict=True)))
+        stream.write(safe.write_csv(include_header=not number))
+        rows += batch.height
+    return rows
+
+
+def as_json(batches: Iterable[pl.DataFrame]) -> dict[str, Any]:
+    answers = pl.concat(batches).with_columns(pl.selectors.temporal().cast(pl.String))
+    return {"rows": answers.height, "columns": answers.fill_nan(None).to_dict(as_series=False)}

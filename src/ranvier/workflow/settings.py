@@ -1,33 +1,73 @@
-"""What `fit` is told, apart from a model's own options."""
+"""What `fit` is told, and how options as typed are shared among those that read them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ranvier.errors import InputError
 from ranvier.networks.options import NetworkOptions, SpikingOptions
-from ranvier.options import SHARE_OR_ZERO, Option, choice, options_of
+from ranvier.options import NAME, SHARE_OR_ZERO, Option, optional, options_of
+from ranvier.tables.options import TableOptions
 
-MODEL_OPTIONS: dict[str, type] = {"spiking": SpikingOptions, "neural": NetworkOptions}
+NETWORK_OPTIONS: dict[str, type] = {"spiking": SpikingOptions, "neural": NetworkOptions}
 DEFAULT_SEED = 0
+
+_MODEL = Option(
+    options_of(TableOptions)["model"].kind,
+    "auto is spiking, except for tables: there it is the better of logistic and trees, or a "
+    "network if one's options are given.",
+)
+_SHEET = optional(NAME._replace(metavar="NAME"), "auto")
 
 
 @dataclass(kw_only=True)
 class FitOptions:
-    model: Annotated[
-        str, Option(choice("auto", *MODEL_OPTIONS), "The kind of model. auto is spiking.")
-    ] = "auto"
+    target: Annotated[str | None, Option(optional(NAME, "none"), "A table's column of labels.")] = (
+        None
+    )
+    model: Annotated[str, _MODEL] = "auto"
     test_size: Annotated[
         float,
         Option(
             SHARE_OR_ZERO, "The share of rows to test on, if there is no test part; 0 for none."
         ),
     ] = 0.2
+    sheet: Annotated[str | None, Option(_SHEET, "The sheet to read in a workbook.")] = None
 
 
-def parse_options(kind: type, texts: Mapping[str, str], owner: str) -> dict[str, Any]:
-    """Turn options as typed into values, for the dataclass `kind` that `owner` describes."""
+class Settings(NamedTuple):
+    fit: FitOptions
+    table: dict[str, Any] | None
+    """`TableClassifier`'s parameters, or None if a network reads the rows as they are."""
+    network: dict[str, Any]
+
+
+def take_options(kind: type, typed: dict[str, str]) -> dict[str, Any]:
+    """Remove the options of the dataclass `kind` from `typed`, and return their values."""
     known = options_of(kind)
-    for name in texts.keys() - known.keys():
-        raise InputError(f"`{name}` does not apply to {owner}.")
-    return {name: known[name].parse(name, text) for name, text in texts.items()}
+    return {name: known[name].parse(name, typed.pop(name)) for name in list(typed) if name in known}
+
+
+def resolve(typed: Mapping[str, str], *, table: bool) -> Settings:
+    """Check every option, and settle what `auto` means for data that is or is not a `table`."""
+    rest = {"random_state": str(DEFAULT_SEED)} | dict(typed)
+    fit, parameters = FitOptions(**take_options(FitOptions, rest)), None
+    if not table and (fit.target or fit.sheet):
+        raise InputError(f"`{'target' if fit.target else 'sheet'}` applies to tables only.")
+    if table or fit.model in ("logistic", "trees"):
+        parameters = take_options(TableOptions, rest)
+    if fit.model == "auto" and (rest or not table):
+        fit.model = (
+            "neural" if table and rest.keys() <= options_of(NetworkOptions).keys() else "spiking"
+        )
+    network = take_options(NETWORK_OPTIONS[fit.model], rest) if fit.model in NETWORK_OPTIONS else {}
+    for name in rest:
+        where = (
+            "data that is not a table"
+            if name in options_of(TableOptions)
+            else f"`model` {fit.model}"
+        )
+        raise InputError(f"`{name}` does not apply to {where}.")
+    if parameters is not None:
+        parameters |= {"model": fit.model, "network": network or None}
+    return Settings(fit, parameters, network)

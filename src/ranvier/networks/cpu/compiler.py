@@ -1,6 +1,5 @@
 """How kernels are compiled and cached."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any, cast
 
 import numba
 from numba import extending
+
+from ranvier.compiling import compiled
 
 # Kernels allocate nothing, and counting references to arrays that threads share would be slow.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -38,7 +39,4 @@ def entry_point[F: Callable[..., Any]](function: F) -> F:
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr(numba.config.BOUNDSCHECK).encode())
     function.__qualname__ += f"_{digest.hexdigest()[:16]}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # With nowhere to write, each process compiles.
-        compiled.enable_caching()
-    return cast(F, compiled)
+    return compiled(function, **_OPTIONS)

@@ -1,0 +1,115 @@
+"""CSV and its relatives, read as text. What the text means is decided later, by column."""
+
+import collections
+import csv
+import io
+import itertools
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.csv
+
+from ranvier.data.headers import PADDING, column_names, find_header
+from ranvier.errors import InputError
+
+_DELIMITERS = "\t;,|"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+_HEAD_LINES, _BLOCK = 200, 2**22
+
+
+def _encoding(path: Path) -> str:
+    """Judge by the first part that is not plain ASCII."""
+    with io.BufferedReader(pa.input_stream(path)) as file:
+        while (block := file.read(_BLOCK)).isascii() and b"\0" not in block:
+            if not block:
+                return "utf8"
+        if b"\0" not in block:
+            lines = (block + file.readline(_BLOCK)).splitlines(keepends=True)
+            block = b"".join(line for line in lines if not line.isascii())
+    if not (
+        best := charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=1).best()
+    ):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16, Windows-1252 or GB18030.")
+    return best.encoding
+
+
+def _head(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
+    """Return each row with the number of lines up to its end."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [(row, reader.line_num) for row in reader]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """Return the commonest number of cells in a row, and how many rows have it."""
+    counts = collections.Counter(len(row) for row in rows if "".join(row).strip())
+    return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _layout(path: Path, encoding: str, expected: Collection[str]) -> tuple[str, int, list[str]]:
+    """Return the delimiter, the lines before the data, and the columns' names."""
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
+        lines = [line.lstrip("\ufeff") for line in itertools.islice(file, _HEAD_LINES)]
+    if lines and lines[0].strip(PADDING).lower().startswith("sep="):
+        lines[0] = "\n"
+
+    def evenness(delimiter: str) -> tuple[bool, int]:
+        width, rows = _usual_width([row for row, _ in _head(lines, delimiter)])
+        return width > 1, rows
+
+    delimiter = max(_DELIMITERS, key=evenness)
+    head = _head(lines, delimiter)
+    rows = [row for row, _ in head]
+    if (found := find_header(rows, expected)) is None:
+        raise InputError(f"{path} is empty.")
+    header, (width, _) = rows[found], _usual_width(rows[found + 1 :])
+    # Some programs end every row, or only the header, with a delimiter.
+    shorter = min(width, len(header))
+    if width and not any("".join(row[shorter:]).strip() for row in rows[found:]):
+        header = (header + [""] * width)[:width]
+    return delimiter, head[found][1], column_names(header)
+
+
+def delimited_batches(path: Path, expected: Collection[str]) -> Iterator[Any]:
+    """Yield Arrow batches of text; the first is empty and gives the columns."""
+    uneven = []
+
+    def skip_if_empty(row: Any) -> str:
+        if not row.text.strip(PADDING + _DELIMITERS):
+            return "skip"
+        uneven.append(row)
+        return "error"
+
+    try:
+        encoding = _encoding(path)
+        delimiter, skipped, names = _layout(path, encoding, expected)
+        schema = pa.schema(dict.fromkeys(names, pa.string()))
+        yield schema.empty_table()
+        with pyarrow.csv.open_csv(
+            pa.input_stream(path),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=_BLOCK,
+                skip_rows=skipped,
+                column_names=names,
+                encoding=encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_empty
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=schema, null_values=[""], strings_can_be_null=True
+            ),
+        ) as reader:
+            yield from reader
+    except (pa.ArrowInvalid, UnicodeError, csv.Error) as error:
+        if uneven:
+            row = uneven[0]
+            raise InputError(
+                f"row {row.number} of {path} has {row.actual_columns} values where the header has "
+                f"{row.expected_columns}: {row.text[:80]!r}. Mend or remove it."
+            ) from None
+        if "Could not skip initial" not in str(error) and "Empty CSV" not in str(error):
+            raise InputError(f"cannot read {path} as a table: {error}") from None

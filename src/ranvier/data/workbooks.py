@@ -1,0 +1,55 @@
+"""Excel workbooks."""
+
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from ranvier.data.headers import column_names, find_header, holds_name
+from ranvier.errors import InputError
+from ranvier.memory import check_fits
+
+_HEAD_ROWS = 200
+
+
+def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> pl.DataFrame:
+    """Read the named sheet or, by default, the one that has the most `expected` columns."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_fits(4 * sum(member.file_size for member in archive.infolist()), str(path))
+        book = fastexcel.read_excel(path)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise InputError(
+                f"{path} has no sheet {sheet!r}; it has {', '.join(book.sheet_names)}."
+            )
+        headers = {}
+        for name in [sheet] if sheet else book.sheet_names:
+            head = book.load_sheet(
+                name, header_row=None, skip_rows=0, n_rows=_HEAD_ROWS, dtypes="string"
+            )
+            rows = head.to_polars().rows()
+            if (found := find_header(rows, expected)) is not None:
+                headers[name] = found, column_names(rows[found])
+        name = _choose(path, {name: names for name, (_, names) in headers.items()}, expected)
+        found, names = headers[name]
+        body = book.load_sheet(name, header_row=found, schema_sample_rows=None).to_polars()
+    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
+        raise InputError(f"{path} is not an Excel workbook, or it is damaged ({error}).") from None
+    return body.rename(dict(zip(body.columns, names, strict=True)))
+
+
+def _choose(path: Path, headers: dict[str, list[str]], expected: Collection[str]) -> str:
+    if not headers:
+        raise InputError(f"{path} is empty.")
+    matches = {
+        sheet: sum(holds_name([name], expected) for name in names)
+        for sheet, names in headers.items()
+    }
+    best = [sheet for sheet, count in matches.items() if count == max(matches.values())]
+    if len(best) > 1 and any(matches.values()):
+        raise InputError(
+            f"the sheets {' and '.join(best)} of {path} all fit. Name one with `sheet`."
+        )
+    return best[0]

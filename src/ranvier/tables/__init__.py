@@ -1,0 +1,1 @@
+"""Rare-class detectors for tables."""

@@ -1,0 +1,125 @@
+"""Columns that would mislead a model: clocks, IDs, free text, constants and leaks."""
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from ranvier.arrays import Array, Floats
+from ranvier.tables.columns import Column
+
+_TIME_WORDS = {"time", "timestamp", "datetime", "date", "dt", "ts", "step", "epoch", "period"}
+_TIME_WORDS |= {"second", "seconds", "minute", "hour", "day", "week", "month", "year", "at"}
+_ID_WORDS = {"id", "uuid", "guid", "key"}
+_FEWEST_ROWS_FOR_AN_ID = 20
+_FEW_LEVELS = 40
+_LEAKING_AUC, _PURE, _COVERED, _FEWEST_PURE_ROWS = 0.995, 0.98, 0.05, 10
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _named_like_a_time(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and (words[-1] in _TIME_WORDS or words[0] in ("time", "date", "timestamp"))
+
+
+def find_clock(columns: Mapping[str, Column]) -> str | None:
+    """Return the column that the rows are in order of, oldest or newest first, if it is a time."""
+    clocks = {}
+    for name, (kind, values, _) in columns.items():
+        if kind != "date" and not (kind == "number" and _named_like_a_time(name)):
+            continue
+        present = values.drop_nulls().to_numpy()
+        distinct = len(np.unique(present))
+        if distinct < (5 if kind == "date" else 10) or len(present) < 0.9 * len(values):
+            continue
+        # Logs are written a little out of order, so the order is judged by rank.
+        agreement = np.corrcoef(values.drop_nulls().rank().to_numpy(), np.arange(len(present)))
+        if abs(agreement[0, 1]) > 0.99 - 1 / distinct**2:
+            clocks[name] = distinct
+    return max(clocks, key=clocks.__getitem__, default=None)
+
+
+def id_reason(name: str, column: Column) -> str | None:
+    """Say why a column is an ID. It must be in file order, without the copies of any row."""
+    values = column.values.drop_nulls()
+    if column.kind not in ("number", "category") or len(values) < _FEWEST_ROWS_FOR_AN_ID:
+        return None
+    if column.kind == "number" and not (values.is_finite() & (values == values.round())).all():
+        return None
+    unique = values.n_unique() / len(values)
+    if unique >= 0.2 and _ID_WORDS.intersection(_words(name)[-1:]):
+        return "an ID: it is named as one, and few rows share a value"
+    if unique < 0.95 or free_text_reason(column):
+        return None
+    if column.kind == "category":
+        return "an ID: nearly every row has its own value"
+    numbers = values.to_numpy()
+    if np.mean(np.abs(np.diff(numbers)) == 1) >= 0.4:
+        return "an ID: it counts the rows"
+    span = 2 * float(np.subtract(*np.quantile(numbers, [0.75, 0.25]))) + 1
+    expected_repeats = len(numbers) + span * math.expm1(-len(numbers) / span)
+    if expected_repeats > 20 + 10 * (1 - unique) * len(numbers):
+        return "an ID: its numbers repeat far less than their range predicts"
+    if (
+        numbers.min() >= 1e11
+        and numbers.max() < 10 * numbers.min()
+        and not _named_like_a_time(name)
+    ):
+        return "an ID: every row has its own long number"
+    return None
+
+
+def free_text_reason(column: Column) -> str | None:
+    if column.kind != "category":
+        return None
+    values = column.values.drop_nulls()
+    if values.n_unique() > max(_FEW_LEVELS, len(values) / 2):
+        spaces = values.str.count_matches(" ", literal=True).to_numpy()
+        return "free text" if spaces.mean() >= 3 else None
+    return None
+
+
+def useless_reason(column: Column) -> str | None:
+    if column.kind == "other":
+        return f"it holds {column.values.dtype}, which cannot be used"
+    if not column.values.count():
+        return "empty"
+    if not column.values.null_count() and (column.values == column.values[0]).all():
+        return "constant"
+    return free_text_reason(column)
+
+
+def _auc(values: Floats, positive: Array) -> float:
+    """Blanks rank lowest."""
+    filled = np.nan_to_num(values, nan=-np.inf)
+    negatives, positives = np.sort(filled[~positive]), np.sort(filled[positive])
+    below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
+    return float(below / (2 * len(negatives) * len(positives)))
+
+
+def leak_reason(column: Column, positive: Array) -> str | None:
+    """Say why a column is too good to be known before the outcome, for one class's rows."""
+    if column.kind != "category":
+        auc = _auc(column.values.to_numpy(), positive)
+        if max(auc, 1 - auc) >= _LEAKING_AUC:
+            return f"alone it separates the classes (AUC {max(auc, 1 - auc):.3f})"
+    values = column.values
+    sample = values.gather_every(len(values) // 5_000 + 1)
+    if sample.n_unique() > _FEW_LEVELS:
+        # An honest predictor has nearly pure tails, so only blank, the mode and the rest are tested.
+        values = values == sample.drop_nulls().mode().sort()[0]
+    levels = pl.DataFrame({"level": values, "positive": positive}).group_by("level")
+    rows, hits = levels.agg(pl.len(), pl.sum("positive")).drop("level").to_numpy().astype(int).T
+    by_chance = bdtrc(hits - 1, rows, positive.mean())
+    pure = (rows >= _FEWEST_PURE_ROWS) & (hits >= _PURE * rows) & (by_chance < 1e-5)
+    if positive.mean() <= 0.5 and (covered := hits[pure].sum() / positive.sum()) >= _COVERED:
+        return (
+            f"some of its values all but settle the class, for {covered:.0%} of that class's rows"
+        )
+    return None

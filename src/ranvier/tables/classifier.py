@@ -1,0 +1,293 @@
+"""From a labelled table to a detector: audit, encode, choose, calibrate and decide."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, final
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ranvier import store
+from ranvier.arrays import Array, Floats, Integers
+from ranvier.cores import count_threads
+from ranvier.errors import InputError
+from ranvier.files import PathLike
+from ranvier.networks.scaling import sample_rows
+from ranvier.options import check_options, documented
+from ranvier.readout import log_probabilities
+from ranvier.splits import as_seed, check_folds, divide
+from ranvier.tables import audit, reasons, selection
+from ranvier.tables.columns import Reader
+from ranvier.tables.decisions import DECISION_OPTIONS, decide
+from ranvier.tables.detector import Detector
+from ranvier.tables.encoding import Field, code_counts, encode, sources
+from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
+from ranvier.tables.labels import Target, class_places, natural, positive_place, read_target
+from ranvier.tables.options import TableOptions
+from ranvier.tables.resampling import Sample
+from ranvier.tables.survey import Survey, survey
+
+# On fewer rows, honest columns can be as strong as leaks.
+_FEWEST_ROWS_TO_DROP_A_LEAK = 700
+_MOST_CLASSES_AUDITED = 30
+_FINDINGS = (
+    "target_",
+    "excluded_",
+    "suspects_",
+    "notes_",
+    "split_",
+    "aim_",
+    "cross_validation_",
+    "class_counts_",
+)
+
+
+@final
+@documented
+class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A detector for a pandas or Polars table of numbers, categories, dates and blanks.
+
+    It sets aside IDs, clocks and leaks, chooses a model by cross-validation, and takes its
+    probabilities and its threshold from rows that the model had not seen.
+    """
+
+    detector_: Detector
+    target_: str | None
+    excluded_: dict[str, str]
+    suspects_: dict[str, str]
+    notes_: list[str]
+    split_: str
+    class_counts_: list[int]
+    aim_: str | None
+    cross_validation_: dict[str, Any]
+
+    def fit(self, X: Any, y: Any, *, progress: Callable[[int, int], None] | None = None) -> Self:
+        """Train on all of X. `y` is the labels, or the name of X's column that holds them.
+
+        `progress` is told how many of how many fits are done.
+        """
+        seed, threads = as_seed(self.random_state), count_threads(self.n_jobs)
+        frame, target, name, unlabelled = self._labelled(X, y)
+        positive, labels = positive_place(target, self.positive), target.labels
+        self._check_applies(positive)
+        check_folds(labels, target.classes.tolist(), self.folds, target.name)
+        reader = self._reader({})
+        found = survey(frame, labels, self, reader, seed)
+        columns, leaks, suspects = _screen_for_leaks(found, labels, positive)
+        fields = [Field.of(name, column) for name, column in columns.items()]
+        matrix, codes = encode(fields, list(columns.values())), code_counts(fields)
+        trainer = selection.Trainer(
+            Sample(matrix, labels, np.ones(len(labels)), codes), self.resample, seed
+        )
+        folds = selection.make_folds(found.places, labels, self.folds, by_time=found.by_time)
+        families = selection.families(self.model, len(labels), self.network or {})
+        done, fits = itertools.count(1), len(folds) * len(families) + 1
+
+        def tick() -> None:
+            if progress:
+                progress(next(done), fits)
+
+        trials = selection.cross_validate(trainer, families, folds, positive, threads, tick)
+        winner, held_labels = (
+            selection.best(trials),
+            labels[np.concatenate([held for _, held in folds])],
+        )
+        calibration, threshold, aim = (
+            selection.Calibration.fit(winner.logits, held_labels),
+            0.5,
+            None,
+        )
+        if positive is not None:
+            held_out = np.exp(log_probabilities(calibration.apply(winner.logits)))[:, positive]
+            threshold, aim = decide(held_out, held_labels == positive, self)
+        [learner], shift = trainer.learn(
+            selection.Family(winner.model, [winner.settings]), None, threads
+        )
+        strengths = reasons.strengths(
+            lambda rows: learner.answer([learner], rows, threads)[0],
+            matrix,
+            labels,
+            sources(fields),
+            learner.reliance(),
+            seed,
+        )
+        self.detector_ = Detector(
+            model=winner.model,
+            fields=fields,
+            ids=found.ids,
+            conventions=reader.conventions,
+            classes=target.classes,
+            positive=positive,
+            learner=learner,
+            calibration=calibration._replace(offset=calibration.apply(shift)),
+            threshold=threshold,
+            typical=reasons.typical_row(sample_rows(matrix, 10_000), codes),
+            strengths={fields[place].name: share for place, share in strengths.items()},
+        )
+        self.target_, self.split_, self.aim_, self._seed = name, found.split, aim, seed
+        self.class_counts_ = np.bincount(labels).tolist()
+        self.excluded_, self.suspects_ = found.excluded | leaks, suspects
+        self.notes_ = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled) + [
+            f'In column "{field.name}", {quoted(field.strays, 3)} was read as blank.'
+            for field in fields
+            if field.strays
+        ]
+        self.cross_validation_ = selection.summary(trials, winner, binary=positive is not None)
+        return self
+
+    def split_rows(self, X: Any, y: Any, test_size: float = 0.2) -> tuple[Integers, Integers]:
+        """Return the rows of X to train on and to test on, by time, by group or at random.
+
+        Rows without a label go with the training rows, where `fit` leaves them out.
+        """
+        frame, target, _, _ = self._labelled(X, y)
+        whole, column, _ = _with_labels(X, y)
+        has_label = np.flatnonzero(class_places(column, target.classes)[0] >= 0)
+        found = survey(frame, target.labels, self, self._reader({}), as_seed(self.random_state))
+        test = has_label[divide(found.places, test_size)[1]]
+        return np.setdiff1d(np.arange(whole.height), test, assume_unique=True), test
+
+    def _labelled(self, X: Any, y: Any) -> tuple[pl.DataFrame, Target, str | None, int]:
+        """Return the rows that have a label, their labels, the target's column and the others' count."""
+        check_options(self)
+        frame, column, name = _with_labels(X, y)
+        target = read_target(column, f'column "{name}"' if name else "y")
+        if unlabelled := int(np.sum(target.labels < 0)):
+            frame = frame.filter(target.labels >= 0)
+        return frame, target._replace(labels=target.labels[target.labels >= 0]), name, unlabelled
+
+    def _check_applies(self, positive: int | None) -> None:
+        for option in DECISION_OPTIONS:
+            if positive is None and getattr(self, option):
+                raise InputError(f"`{option}` sets a threshold, which needs two classes.")
+        if self.network and self.model not in ("neural", "spiking"):
+            raise InputError("a network's options need `model` to be neural or spiking.")
+
+    def _reader(self, usual: dict[str, str]) -> Reader:
+        return Reader(
+            {"number": self.decimal, "date": self.dates}, usual, count_threads(self.n_jobs)
+        )
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return [rows, classes]. Columns are found by name, and others are ignored."""
+        check_is_fitted(self)
+        matrix = self.detector_.matrix(as_frame(X), self._reader(self.detector_.conventions))
+        return self.detector_.probabilities(matrix, count_threads(self.n_jobs))
+
+    def predict(self, X: Any) -> Array:
+        """With two classes, a row is positive if its probability reaches `threshold_`."""
+        probability = self.predict_proba(X)
+        return self.classes_[self.detector_.choose(probability)]
+
+    def explain(self, X: Any) -> pl.DataFrame:
+        """Return the ID columns, `prediction`, `probability` and, for alerts, `reasons`."""
+        [answers] = self.explain_batches([X])
+        return answers
+
+    def explain_batches(self, batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
+        """Like `explain`, for the parts of one file."""
+        check_is_fitted(self)
+        reader = self._reader(self.detector_.conventions)
+        for batch in batches:
+            yield self.detector_.explain(as_frame(batch), reader, count_threads(self.n_jobs))
+
+    def without(self, column: str, X: Any, y: Any) -> Self:
+        """Return the chosen model, trained again on X and y with one column hidden.
+
+        Only its ranking means anything: its calibration and threshold are the full model's.
+        """
+        detector, (frame, target, _, _) = self.detector_, self._labelled(X, y)
+        fields = [field for field in detector.fields if field.name != column]
+        detector = detector._replace(fields=fields)
+        matrix = detector.matrix(frame, self._reader(detector.conventions))
+        sample = Sample(matrix, target.labels, np.ones(len(matrix)), code_counts(fields))
+        family = selection.Family(detector.model, [self.cross_validation_["settings"]])
+        trainer = selection.Trainer(sample, self.resample, self._seed)
+        [learner], _ = trainer.learn(family, None, count_threads(self.n_jobs))
+        lesser = copy.copy(self)
+        lesser.detector_ = detector._replace(learner=learner, strengths={})
+        return lesser
+
+    @property
+    def classes_(self) -> Array:
+        return self.detector_.classes
+
+    @property
+    def positive_(self) -> int | None:
+        return self.detector_.positive
+
+    @property
+    def threshold_(self) -> float | None:
+        return None if self.positive_ is None else self.detector_.threshold
+
+    @property
+    def strengths_(self) -> dict[str, float]:
+        """The strongest columns, each with its share of the model's attention."""
+        return self.detector_.strengths
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that `ranvier.load` reads."""
+        check_is_fitted(self)
+        description, arrays = self.detector_.to_record()
+        header = {
+            "model": "TableClassifier",
+            "options": self.get_params() | {"random_state": self._seed},
+            "detector": description,
+            "findings": {name: getattr(self, name) for name in _FINDINGS},
+        }
+        store.write(path, store.Record(header, arrays))
+
+    @classmethod
+    def from_record(cls, record: store.Record) -> Self:
+        model = cls(**record.header["options"])
+        check_options(model)
+        model.detector_ = Detector.from_record(
+            store.Record(record.header["detector"], record.arrays)
+        )
+        model.__dict__.update({name: record.header["findings"][name] for name in _FINDINGS})
+        model._seed = model.random_state
+        return model
+
+
+def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
+    """Return the features, the labels, and the name of the column that held them."""
+    frame = as_frame(X)
+    if not frame.height:
+        raise InputError("the table has no rows.")
+    if isinstance(y, str):
+        name = find_column(y, frame.columns, "the target")
+        return frame.drop(pl.nth(frame.get_column_index(name))), natural(frame[name]), name
+    if y is None:
+        raise InputError("this classifier requires y to be passed, but the target y is None.")
+    labels, own_name = as_series(y, "y"), getattr(y, "name", None)
+    if len(labels) != frame.height:
+        raise InputError(f"X has {frame.height:,} rows but y has {len(labels):,} labels.")
+    # Passing the whole table with one of its columns is an easy slip.
+    if (
+        own_name
+        and (twin := match_column(str(own_name), frame.columns))
+        and frame[twin].equals(labels)
+    ):
+        frame = frame.drop(pl.nth(frame.get_column_index(twin)))
+    return frame, labels, own_name if isinstance(own_name, str) and own_name else None
+
+
+def _screen_for_leaks(
+    found: Survey, labels: Integers, positive: int | None
+) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
+    """Return the columns to use, the leaks that are set aside, and those that are only suspected."""
+    counts = np.bincount(labels)
+    rarest = counts.argsort(kind="stable")[: 1 if len(counts) == 2 else _MOST_CLASSES_AUDITED]
+    reasons = {}
+    for name, column in found.columns.items():
+        whys = (audit.leak_reason(column, labels == label) for label in rarest)
+        if name not in found.kept and (why := next(filter(None, whys), None)):
+            reasons[name] = why
+    is_sure = positive is not None and len(labels) >= _FEWEST_ROWS_TO_DROP_A_LEAK
+    if not is_sure or len(reasons) == len(found.columns):
+        return found.columns, {}, reasons
+    columns = {name: column for name, column in found.columns.items() if name not in reasons}
+    return columns, {name: f"a leak: {why}" for name, why in reasons.items()}, {}

@@ -1,0 +1,69 @@
+"""Fitting a network to arrays, and reporting on it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ranvier.metrics import figures
+from ranvier.networks.estimators import NETWORKS
+from ranvier.networks.scaling import sample_rows
+from ranvier.networks.training import Progress
+from ranvier.report import network as sections
+from ranvier.report.page import Page
+from ranvier.report.scores import UNTESTED, confusion_section, settings_section, verdict
+from ranvier.workflow.parts import array_parts
+from ranvier.workflow.scoring import network_predictions
+from ranvier.workflow.settings import Settings
+
+_WATCHED_ROWS = {"training": 2_000, "test": 10_000}
+
+
+def run(
+    data: str, test: str | None, settings: Settings, progress: Callable[..., None]
+) -> tuple[Any, Page, dict[str, Any]]:
+    kind = settings.fit.model
+    model = NETWORKS[kind](**settings.network)
+    train, testing = array_parts(data, test, settings.fit.test_size, model.random_state)
+    watch = {
+        name: (sample_rows(part.X, _WATCHED_ROWS[name]), sample_rows(part.y, _WATCHED_ROWS[name]))
+        for name, part in [("training", train), ("test", testing)]
+        if part
+    }
+
+    def report_progress(now: Progress) -> None:
+        note = f"epoch {now.epochs_done:,.0f} of {now.epochs:,}, loss {now.loss:.4f}"
+        progress(now.epochs_done, now.epochs, note)
+
+    start = time.perf_counter()
+    model.fit(*train, watch=watch, progress=report_progress)
+    seconds = time.perf_counter() - start
+
+    X, y = testing or watch["training"]
+    predictions, layers = network_predictions(model, X, y), model.score_layers(X, y)
+    scores = figures(predictions)
+    untested = [
+        UNTESTED,
+        f"It classifies {scores['accuracy']:.2%} of {len(X):,} training rows correctly.",
+    ]
+    page = Page(
+        f"A {kind} network",
+        [
+            *(verdict(scores, detects=False) if testing else untested),
+            f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, in {seconds:.1f} s.",
+        ],
+        [
+            sections.learning_section(model),
+            sections.layers_section(layers, scores["accuracy"], spiking=kind == "spiking"),
+            confusion_section(predictions),
+            sections.mistakes_section(model, X, predictions),
+            *([sections.spikes_section(model, X)] if kind == "spiking" else []),
+            settings_section(model),
+        ],
+    )
+    summary = {
+        "model": kind,
+        "training": {"rows": len(train.X), "epochs": model.n_iter_, "seconds": seconds},
+        "layers": [layer._asdict() for layer in layers],
+        "test": scores if testing else None,
+    }
+    return model, page, summary

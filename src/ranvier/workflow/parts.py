@@ -1,0 +1,82 @@
+"""The rows to train on and to test on: from `test`, else the data's own test part, else held out."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from ranvier.arrays import Array
+from ranvier.data.dataset import Part
+from ranvier.data.sources import is_table, load_data, scoring_rows
+from ranvier.errors import InputError
+from ranvier.inputs import as_labels
+from ranvier.splits import hold_out
+from ranvier.workflow.settings import FitOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from ranvier.tables.classifier import TableClassifier
+
+ARRAY_TARGET = "label"
+
+
+class Rows(NamedTuple):
+    X: Array
+    y: Array
+
+
+def labelled(part: Part, source: str) -> Rows:
+    if part.y is None:
+        raise InputError(f"{source} has no labels.")
+    return Rows(part.X, as_labels(part.y, len(part.X)))
+
+
+def array_parts(
+    data: str, test: str | None, test_size: float, seed: int | None
+) -> tuple[Rows, Rows | None]:
+    train, own_test = load_data(data)
+    if train is None:
+        raise InputError(f"{data} has only a test part, so there is nothing to train on.")
+    X, y = rows = labelled(train, data)
+    if testing := scoring_rows(test) if test else own_test:
+        return rows, labelled(testing, test or f"the test part of {data}")
+    if not test_size:
+        return rows, None
+    kept, held = hold_out(y, test_size, seed)
+    return Rows(X[kept], y[kept]), Rows(X[held], y[held])
+
+
+def as_table(part: Part | Rows) -> pl.DataFrame:
+    from ranvier.tables.frames import as_frame, as_series
+
+    return as_frame(part.X).hstack([] if part.y is None else [as_series(part.y, ARRAY_TARGET)])
+
+
+def table_parts(
+    model: TableClassifier, data: str, test: str | None, options: FitOptions
+) -> tuple[pl.DataFrame, pl.DataFrame | None, str]:
+    """Also return the name of the target."""
+    import polars as pl
+
+    from ranvier.data.tables import load_tables, scoring_batches
+    from ranvier.tables.frames import quoted
+
+    if is_table(data):
+        train, testing, target = load_tables(data, options.target, options.sheet)
+        if not target:
+            raise InputError(
+                f"name the column of labels with `target`: one of {quoted(train.columns, 40)}."
+            )
+        if test:
+            if not is_table(test):
+                raise InputError(f"{data} is a table, so {test} must be one too.")
+            testing = pl.concat(scoring_batches(test, train.columns, None))
+    else:
+        rows, test_rows = array_parts(data, test, 0, None)
+        train, testing, target = (
+            as_table(rows),
+            as_table(test_rows) if test_rows else None,
+            ARRAY_TARGET,
+        )
+    if testing is None and options.test_size:
+        kept, held = model.split_rows(train, target, options.test_size)
+        train, testing = train[kept], train[held]
+    return train, testing, target
