@@ -1,80 +1,25 @@
-"""Time dense networks beside their peers: python benchmarks/dense.py [--data MNIST] [TABLE ...]"""
+"""Time Ranvier beside its peers, and print Markdown tables. docs/benchmarks.md has the method."""
 
 import argparse
 from pathlib import Path
 
-from harness import isolated, print_header, print_row
+import dense
+import solver
+import tables
 
-USUAL = {"hidden": (128, 128, 64), "batch_size": 128, "cores": 2, "rows": 60_000}
-SHAPES = [
-    {"cores": 1},
-    {"hidden": (37, 37)},
-    {"hidden": (100, 70)},
-    {"hidden": (300, 300), "rows": 30_000},
-    {"hidden": (800,), "rows": 30_000},
-    {"hidden": (1024, 1024), "rows": 10_240},
-    {"hidden": (2048, 2048), "rows": 5_120},
-    {"hidden": (512, 512), "rows": 10_240, "cores": 1},
-    {"batch_size": 16, "rows": 30_000},
-    {"batch_size": 32, "rows": 30_000},
-    {"batch_size": 1024},
-]
-RIVALS = {
-    "spiking": ["jaxpike", "Spyx", "snnTorch", "SpikingJelly"],
-    "neural": ["PyTorch", "MLPClassifier"],
-}
-
-
-def measure(name, **settings):
-    return isolated("dense_contenders", "measure", name=name, **settings)
-
-
-def headline(data):
-    for ours, rivals in RIVALS.items():
-        print_header(ours, "epoch", "ours faster by", "predict", "ours faster by", "accuracy")
-        results = {name: measure(name, data=data, epochs=10, **USUAL) for name in [ours, *rivals]}
-        for name, result in results.items():
-            epoch, predict = (result[key] / results[ours][key] for key in ("epoch", "predict"))
-            print_row(
-                "Ranvier" if name == ours else name,
-                f"{result['epoch']:.3f} s",
-                f"{epoch:.1f}x" * (name != ours),
-                f"{result['predict'] * 1000:.1f} ms",
-                f"{predict:.1f}x" * (name != ours),
-                f"{result['accuracy']:.2%}",
-            )
-
-
-def shapes(data, ours, rivals):
-    columns = ["hidden", "batch", "cores", "rows", "our epoch", "fastest peer", "ours faster by"]
-    print_header(*columns, "at predicting", "accuracy: ours, peer's")
-    for change in SHAPES:
-        shape = USUAL | change
-        own = measure(ours, data=data, epochs=4, **shape)
-        peers = {name: measure(name, data=data, epochs=4, **shape) for name in rivals}
-        name = min(peers, key=lambda name: peers[name]["epoch"])
-        print_row(
-            "-".join(map(str, shape["hidden"])),
-            *(f"{shape[key]:,}" for key in ("batch_size", "cores", "rows")),
-            f"{own['epoch']:.3f} s",
-            f"{name} {peers[name]['epoch']:.2f} s",
-            f"{peers[name]['epoch'] / own['epoch']:.1f}x",
-            f"{min(peer['predict'] for peer in peers.values()) / own['predict']:.1f}x",
-            f"{own['accuracy']:.1%}, {peers[name]['accuracy']:.1%}",
-        )
-
-
-TABLES = {
-    "headline": headline,
-    "spiking": lambda data: shapes(data, "spiking", ["jaxpike", "SpikingJelly"]),
-    "neural": lambda data: shapes(data, "neural", RIVALS["neural"]),
-}
+TABLES = dense.TABLES | solver.TABLES | tables.TABLES
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="mnist", help="an MNIST folder; by default, download it")
+    parser.add_argument(
+        "--data", type=Path, help="a folder with mnist/, creditcard.csv and tables/"
+    )
     parser.add_argument("tables", nargs="*", choices=TABLES)
     arguments = parser.parse_args()
-    data = str(Path(arguments.data).resolve()) if Path(arguments.data).exists() else arguments.data
+
+    def locate(name):
+        """Without --data, MNIST and the card data are downloaded by name."""
+        return str((arguments.data / name).resolve()) if arguments.data else Path(name).stem
+
     for table in arguments.tables or TABLES:
-        TABLES[table](data)
+        TABLES[table](locate)

@@ -83,7 +83,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
             Sample(matrix, labels, np.ones(len(labels)), codes), self.resample, seed
         )
         folds = selection.make_folds(found.places, labels, self.folds, by_time=found.by_time)
-        families = selection.families(self.model, len(labels), self.network or {})
+        families = selection.families(self.model, self.network or {})
         done, fits = itertools.count(1), len(folds) * len(families) + 1
 
         def tick() -> None:

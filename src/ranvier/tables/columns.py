@@ -52,7 +52,7 @@ def _read_text(text: pl.Series, kind: str) -> _Readings:
 
 def _sample(text: pl.Series) -> pl.Series:
     present = text.drop_nulls()
-    return present.gather_every(len(present) // _SAMPLE + 1).unique()
+    return present[list(range(0, len(present), len(present) // _SAMPLE + 1))].unique()
 
 
 def _read(column: pl.Series, kind: str | None) -> Column | _Readings:

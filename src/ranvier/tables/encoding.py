@@ -63,7 +63,9 @@ def encode(fields: Sequence[Field], columns: Sequence[Column]) -> Floats:
         for field, column in zip(fields, columns, strict=True)
         for part in field.features(column.values)
     ]
-    return np.array(parts, float).T.copy()
+    return pl.DataFrame([part.astype(float, copy=False) for part in parts], orient="col").to_numpy(
+        order="c", writable=True
+    )
 
 
 def sources(fields: Sequence[Field]) -> Integers:

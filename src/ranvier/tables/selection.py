@@ -23,6 +23,8 @@ LEARNERS: dict[str, type[Learner]] = {
     "spiking": Net,
 }
 
+_ROUNDS = (50, 100, 200, 400)
+
 type Fold = tuple[Integers, Integers]
 
 
@@ -33,13 +35,13 @@ class Family(NamedTuple):
     candidates: Sequence[Settings]
 
 
-def families(model: str, rows: int, network: Mapping[str, Any]) -> list[Family]:
+def families(model: str, network: Mapping[str, Any]) -> list[Family]:
     if model in ("neural", "spiking"):
         return [Family(model, [{"network": model, **network}])]
-    shapes = [{"num_leaves": 4}, {"num_leaves": 24}]
-    trees = [Family("trees", [shape | {"rounds": n} for n in (100, 200, 400)]) for shape in shapes]
+    shapes = [{"num_leaves": 5, "learning_rate": 0.1}, {"num_leaves": 16, "learning_rate": 0.05}]
+    trees = Family("trees", [shape | {"rounds": n} for shape in shapes for n in _ROUNDS])
     logistic = Family("logistic", [{"C": C} for C in (0.01, 0.03, 0.1, 0.3, 1.0, 10.0)])
-    return [family for family in [logistic, *trees] if model in ("auto", family.model)]
+    return [family for family in (logistic, trees) if model in ("auto", family.model)]
 
 
 def make_folds(places: Floats, labels: Integers, count: int, *, by_time: bool) -> list[Fold]:

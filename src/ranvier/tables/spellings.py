@@ -28,8 +28,11 @@ def tidy(text: pl.Series) -> pl.Series:
 
 def level_keys(values: pl.Series) -> pl.Series:
     """Spell each value one way, so that "Yes" is "yes " and 1 is "1.0" or "01"."""
-    text = tidy(values.cast(pl.String)).str.normalize("NFC")
-    return text.str.to_lowercase().str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]0{1,2})?$", "$1$2")
+    text = values.cast(pl.String)
+    distinct = text.unique()
+    folded = tidy(distinct).str.normalize("NFC").str.to_lowercase()
+    keys = folded.str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]0{1,2})?$", "$1$2")
+    return text.replace_strict(distinct, keys, default=None, return_dtype=pl.String)
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:

@@ -3,11 +3,13 @@
 As plain arrays, trees can be checked when they are loaded, and they answer several times faster.
 """
 
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
 from ranvier.arrays import Array, Floats, Integers
 from ranvier.compiling import compiled
@@ -18,16 +20,17 @@ from ranvier.tables.resampling import Sample
 
 # LightGBM's defaults take huge steps on a rare class, and end up worse than logistic regression.
 _STEADY = {
-    "learning_rate": 0.05,
-    "lambda_l2": 10,
+    "lambda_l2": 3,
     "max_delta_step": 1,
-    "min_sum_hessian_in_leaf": 0.3,
+    "min_sum_hessian_in_leaf": 0.1,
     "min_data_in_leaf": 5,
-    "feature_fraction_bynode": 0.4,
+    "feature_fraction_bynode": 0.6,
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
 }
+_PILOT = {"num_leaves": 8, "learning_rate": 0.3, "rounds": 40}
+_FEWEST_COMMON_ROWS = 15_000
 _LEVEL_PRIOR_ROWS = 20
 _ROWS_A_PASS = 16
 
@@ -83,55 +86,36 @@ class Forest(NamedTuple):
     def learn(
         cls, sample: Sample, candidates: Sequence[Settings], seed: int, threads: int
     ) -> list[Self]:
-        """The candidates differ only in `rounds`."""
-        lightgbm, classes = _lightgbm(), int(sample.labels.max()) + 1
-        goal = (
-            {"objective": "multiclass", "num_class": classes}
-            if classes > 2
-            else {"objective": "binary"}
-        )
-        settings = (
-            _STEADY | goal | {"seed": seed % 2**31, "num_threads": threads} | dict(candidates[-1])
-        )
-        rounds, outputs = settings.pop("rounds"), classes if classes > 2 else 1
+        """Candidates that differ only in `rounds` must follow each other, the fewest first."""
         scores = _level_scores(sample)
-        data = lightgbm.Dataset(
-            _scored(sample.matrix, sample.codes, scores), sample.labels, weight=sample.weights
-        )
-        booster = lightgbm.train(settings, data, rounds, keep_training_booster=True)
-        nodes, values, trees = _flatten(booster.model_to_string())
-        gains = booster.feature_importance("gain").astype(float)
-        return [
-            cls(
-                nodes,
-                values,
-                trees[: each["rounds"] * outputs],
-                scores,
-                gains,
-                sample.codes,
-                outputs,
-            )
-            for each in candidates
-        ]
+        sample = sample._replace(matrix=_scored(sample.matrix, sample.codes, scores))
+        common = {"seed": seed % 2**31, "num_threads": threads}
+        data, forests = _dataset(_thinned(sample, common)), []
+        for _, group in itertools.groupby(candidates, lambda each: dict(each, rounds=None)):
+            *fewer, most = group
+            nodes, values, trees, gains, outputs = _grow(data, common | dict(most))
+            forests += [
+                cls(
+                    nodes,
+                    values,
+                    trees[: each["rounds"] * outputs],
+                    scores,
+                    gains,
+                    sample.codes,
+                    outputs,
+                )
+                for each in (*fewer, most)
+            ]
+        return forests
 
     @classmethod
     def answer(cls, learners: Sequence[Self], matrix: Floats, threads: int) -> list[Floats]:
-        nodes, values, _, scores, _, codes, outputs = learners[0]
-        matrix, logits = _scored(matrix, codes, scores), np.zeros((len(matrix), outputs))
-        answers, done = [], 0
-        with ThreadPoolExecutor(threads) as pool:
-            for forest in learners:
-                trees, logits = forest.trees[done:], logits.copy()
-                parts = zip(
-                    np.array_split(matrix, threads), np.array_split(logits, threads), strict=True
-                )
-                for job in [
-                    pool.submit(_walk, rows, nodes, values, trees, outputs, out)
-                    for rows, out in parts
-                ]:
-                    job.result()
-                answers.append(logits)
-                done = len(forest.trees)
+        matrix, answers = _scored(matrix, learners[0].codes, learners[0].level_scores), []
+        for before, forest in zip([None, *learners], learners, strict=False):
+            done = len(before.trees) if before and before.nodes is forest.nodes else 0
+            logits = answers[-1].copy() if done else np.zeros((len(matrix), forest.outputs))
+            _add_trees(matrix, forest.nodes, forest.values, forest.trees[done:], logits, threads)
+            answers.append(logits)
         return answers
 
     def reliance(self) -> Floats:
@@ -152,6 +136,57 @@ class Forest(NamedTuple):
             record.take("gains", codes.shape),
         )
         return cls(nodes, record.take("values", (count,)), trees, scores, gains, codes, outputs)
+
+
+def _add_trees(
+    matrix: Floats, nodes: Array, values: Floats, trees: Array, logits: Floats, threads: int
+) -> None:
+    def add(rows: Floats, own_logits: Floats) -> None:
+        _walk(rows, nodes, values, trees, logits.shape[1], own_logits)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(add, np.array_split(matrix, threads), np.array_split(logits, threads)))
+
+
+def _dataset(sample: Sample) -> Any:
+    return _lightgbm().Dataset(sample.matrix, sample.labels, weight=sample.weights)
+
+
+def _grow(data: Any, settings: Settings) -> tuple[Array, Floats, Array, Floats, int]:
+    """Return the nodes, values, trees and gains of a `Forest`, and its number of outputs."""
+    classes, options = int(data.get_label().max()) + 1, _STEADY | dict(settings)
+    options |= (
+        {"objective": "multiclass", "num_class": classes}
+        if classes > 2
+        else {"objective": "binary"}
+    )
+    rounds = options.pop("rounds")
+    booster = _lightgbm().train(options, data, rounds, keep_training_booster=True)
+    gains = booster.feature_importance("gain").astype(float)
+    return *_flatten(booster.model_to_string()), gains, classes if classes > 2 else 1
+
+
+def _thinned(sample: Sample, common: Settings) -> Sample:
+    """Leave out most of a very common class's easy rows, and weigh the others up to match.
+
+    A small forest says which rows are hard. Trees learn as much from those as from them all.
+    """
+    counts = np.bincount(sample.labels)
+    is_common, budget = (
+        sample.labels == counts.argmax(),
+        max(_FEWEST_COMMON_ROWS, 10 * counts.min()),
+    )
+    if len(counts) > 2 or counts.max() < 2 * budget:
+        return sample
+    draws = np.random.default_rng(common["seed"]).random((2, len(is_common)))
+    even = budget / counts.max()
+    pilot = sample.take(np.flatnonzero(~is_common | (draws[0] < even / 4)))
+    nodes, values, trees, *_ = _grow(_dataset(pilot), _PILOT | dict(common))
+    logits = np.zeros((len(is_common), 1))
+    _add_trees(sample.matrix, nodes, values, trees, logits, common["num_threads"])
+    doubt = expit(logits[:, 0] * (1 - 2 * counts.argmax()))
+    chance = np.where(is_common, np.minimum(1, even / 2 * (1 + doubt / doubt[is_common].mean())), 1)
+    return sample._replace(weights=sample.weights / chance).take(np.flatnonzero(draws[1] < chance))
 
 
 def _level_scores(sample: Sample) -> Floats:
