@@ -33,7 +33,7 @@ _users: list[None] = []
 
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS to one thread while ours run. The setting is global, so the last one out resets it."""
+    """Keep BLAS to one thread while ours run. That is global, so the last one out resets it."""
     with _lock:
         if not _users:
             _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))

@@ -28,7 +28,7 @@ def as_matrix(X: Any) -> Any:
     """Return a float64 array or, for sparse input, a CSC array. It may hold NaN."""
     with as_input_errors():
         matrix = check_array(X, accept_sparse="csc", dtype=np.float64, ensure_all_finite=False)
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         matrix = sparse.csc_array(matrix, copy=not matrix.has_canonical_format)
         matrix.sum_duplicates()
     return matrix

@@ -57,8 +57,9 @@ def hold_out(labels: Array, share: float, seed: int | None) -> tuple[Integers, I
 def check_folds(labels: Integers, classes: Sequence[Any], folds: int, source: str) -> None:
     counts = np.bincount(labels, minlength=len(classes))
     if (fewest := counts.min()) < folds:
+        rarest = classes[int(counts.argmin())]
         raise InputError(
-            f'{source} has {fewest} row{"s" * int(fewest != 1)} of "{classes[counts.argmin()]}" to '
-            f"train on; {folds} folds need at least {folds}. Label more rows"
+            f'{source} has {fewest} row{"s" * int(fewest != 1)} of "{rarest}" '
+            f"to train on; {folds} folds need at least {folds}. Label more rows"
             + (f" or pass `folds` {fewest}." if fewest > 1 else ".")
         )

@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ranvier import DivergenceError, InputError, NeuralClassifier, SpikingClassifier
 from ranvier.networks.schedule import rate_shares
 from ranvier.options import options_of
+from ranvier.splits import hold_out
 
 BOTH = pytest.mark.parametrize("kind", [SpikingClassifier, NeuralClassifier])
 EXACT = {"dtype": "float64", "dropout": 0, "scale": False, "init": "he", "batch_size": None}
@@ -86,7 +87,7 @@ def test_one_seed_gives_one_model_whatever_runs_beside_it(kind, digits):
 
 CHANGES = {
     "hidden": (128, 128, 63), "init": "lecun", "epochs": 3, "batch_size": 100, "optimizer": "sgd",
-    "learning_rate": 0.01, "schedule": "cosine", "weight_decay": 1, "l2": 50, "dropout": 0.3,
+    "learning_rate": 0.02, "schedule": "cosine", "weight_decay": 1, "l2": 50, "dropout": 0.3,
     "shift": 1, "early_stopping": True, "scale": False, "dtype": "float64", "random_state": 1,
     "steps": 3, "spikes": "binary", "leak": 0.9, "spike_threshold": 0.5, "readout": "last",
 }  # fmt: skip
@@ -175,7 +176,8 @@ def test_early_stopping_stops_and_keeps_the_best_epoch(digits):
     curve = np.array(model.history_.accuracy["validation"])
     assert model.n_iter_ < 100
     assert curve[-4] == curve.max()
-    assert_allclose(curve * 350, np.round(curve * 350))
+    held = len(hold_out(digits[1], 0.25, 0)[1])
+    assert_allclose(curve * held, np.round(curve * held))
     shorter = clone(model).set_params(epochs=model.n_iter_ - 3).fit(*digits[:2])
     assert_array_equal(weights(shorter), weights(model))
 

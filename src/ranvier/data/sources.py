@@ -21,7 +21,9 @@ def _digits() -> Dataset:
 
 _BUILT_IN = {"digits": _digits}
 _TABLE_NAMES = ("circles", "creditcard")
-_TABLE_FILE = re.compile(r".*\.((csv|tsv|tab|txt|data?)(\.(gz|bz2|zst))?|parquet|pq|xls[xm])", re.I)
+_TABLE_FILE = re.compile(
+    r".*\.((csv|tsv|tab|txt|data?)(\.(gz|bz2|zst))?|parquet|pq|xls[xm])", re.IGNORECASE
+)
 _NAMES = ", ".join(sorted({*_BUILT_IN, *_TABLE_NAMES, *catalogue.DOWNLOADS}))
 
 

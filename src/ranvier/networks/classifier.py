@@ -22,6 +22,7 @@ from ranvier.networks.options import (
     FEWEST_EPOCHS,
     FEWEST_UPDATES,
     LEARNING_RATES,
+    WEIGHT_DECAY,
     NetworkOptions,
 )
 from ranvier.networks.rows import as_rows, column_extremes, unusable_value
@@ -201,9 +202,11 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         progress: Callable[[Progress], None] | None,
     ) -> Outcome:
         rows = len(examples.X)
+        # A high threshold needs large weights, and the usual decay would silence the layers.
+        usual_decay = WEIGHT_DECAY / max(1, self.network_.dynamics.neuron.threshold)
         recipe = Recipe(
             adam=self.optimizer == "adamw",
-            weight_decay=self.weight_decay,
+            weight_decay=usual_decay if self.weight_decay is None else self.weight_decay,
             l2=self.l2 / rows,
             dropout=self.dropout,
             batch_size=int(min(self.batch_size or rows, rows)),

@@ -21,6 +21,7 @@ from ranvier.options import (
 )
 
 LEARNING_RATES = {"adamw": 0.01, "sgd": 0.1}
+WEIGHT_DECAY = 0.1
 FEWEST_EPOCHS, FEWEST_UPDATES = 20, 2_000
 
 _RULE_HELP = "Where a layer's error comes from: its own head (local) or the next layer (backprop)."
@@ -72,8 +73,13 @@ class NetworkOptions:
         ),
     ] = "one-cycle"
     weight_decay: Annotated[
-        float, Option(NOT_NEGATIVE, "AdamW's decay of the weights; sgd has none.")
-    ] = 0.1
+        float | None,
+        Option(
+            optional(NOT_NEGATIVE, "auto"),
+            f"AdamW's decay of the weights; sgd has none. auto is {WEIGHT_DECAY}, divided by a "
+            "spike threshold above 1.",
+        ),
+    ] = None
     l2: Annotated[
         float, Option(NOT_NEGATIVE, "Adds l2 / (2 rows) times the squared weights to the loss.")
     ] = 0.0

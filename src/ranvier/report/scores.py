@@ -30,9 +30,11 @@ def detection_verdict(test: Mapping[str, Any]) -> list[str]:
         else f"{_ranged(test, 'precision')} of its alerts are right"
     )
     sentences = [
-        f"It finds {_ranged(test, 'recall')} of the {positives:,} test rows of {name}, and {right}.",
-        f"Its average precision on the {test['rows']:,} test rows is {test['average_precision']:.3f} "
-        f"({low:.2f} to {high:.2f}); chance scores {chance:.3g}. Ranges are 95% intervals.",
+        f"It finds {_ranged(test, 'recall')} of the {positives:,} test rows of {name}, "
+        f"and {right}.",
+        f"Its average precision on the {test['rows']:,} test rows is "
+        f"{test['average_precision']:.3f} ({low:.2f} to {high:.2f}); chance scores {chance:.3g}. "
+        "Ranges are 95% intervals.",
     ]
     if positives < _FEWEST_TO_JUDGE:
         sentences.insert(0, f"The test rows hold too few of {name} to judge it: only {positives}.")
@@ -42,7 +44,7 @@ def detection_verdict(test: Mapping[str, Any]) -> list[str]:
 
 
 def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
-    """Put the figures of `metrics.figures` in words. One that `detects` is not judged by accuracy."""
+    """Put `metrics.figures` in words. A model that `detects` is not judged by accuracy."""
     if "positive" in test and detects:
         return detection_verdict(test)
     low, high = test["accuracy_interval"]

@@ -39,9 +39,10 @@ def findings(model: TableClassifier, ablation: Ablation | None) -> list[str]:
     ]
     if ablation:
         sentences.append(
-            f'It leans most on "{ablation.column}": without it, {ablation.measure.replace("_", " ")} '
-            f"is {ablation.without_it:.3f} in place of {ablation.with_it:.3f}. Is that column known "
-            "when the decision is made? If not, `drop` it."
+            f'It leans most on "{ablation.column}": without it, '
+            f"{ablation.measure.replace('_', ' ')} is {ablation.without_it:.3f} in place of "
+            f"{ablation.with_it:.3f}. Is that column known when the decision is made? If not, "
+            "`drop` it."
         )
     threshold = (
         f" Its threshold, {model.threshold_:.3g}, aims at {model.aim_}." if model.aim_ else ""

@@ -138,7 +138,8 @@ def run(
         "The tutorial undersamples before it splits, so that model is tested on frauds that it "
         "trained on. It also resamples before the folds, picks C by recall alone and keeps the "
         "threshold at 0.5.",
-        "Its solver penalises the intercept and its sample is unseeded, so our undersampled rows differ.",
+        "Its solver penalises the intercept and its sample is unseeded, so our undersampled "
+        "figures differ.",
     ]
     recalls = {name: values.tolist() for name, values in tutorial.recalls.items()}
     return Page("Card fraud", verdict, _sections(tutorial, results)), {

@@ -112,7 +112,7 @@ def leak_reason(column: Column, positive: Array) -> str | None:
     values = column.values
     sample = values.gather_every(len(values) // 5_000 + 1)
     if sample.n_unique() > _FEW_LEVELS:
-        # An honest predictor has nearly pure tails, so only blank, the mode and the rest are tested.
+        # Honest predictors have nearly pure tails, so only blank, the mode and the rest are tested.
         values = values == sample.drop_nulls().mode().sort()[0]
     levels = pl.DataFrame({"level": values, "positive": positive}).group_by("level")
     rows, hits = levels.agg(pl.len(), pl.sum("positive")).drop("level").to_numpy().astype(int).T

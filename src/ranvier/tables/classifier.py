@@ -151,7 +151,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         return np.setdiff1d(np.arange(whole.height), test, assume_unique=True), test
 
     def _labelled(self, X: Any, y: Any) -> tuple[pl.DataFrame, Target, str | None, int]:
-        """Return the rows that have a label, their labels, the target's column and the others' count."""
+        """Return the labelled rows, their labels, the target's name and the count of other rows."""
         check_options(self)
         frame, column, name = _with_labels(X, y)
         target = read_target(column, f'column "{name}"' if name else "y")
@@ -259,7 +259,11 @@ def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
         raise InputError("the table has no rows.")
     if isinstance(y, str):
         name = find_column(y, frame.columns, "the target")
-        return frame.drop(pl.nth(frame.get_column_index(name))), natural(frame[name]), name
+        return (
+            frame.drop(pl.selectors.by_index(frame.get_column_index(name))),
+            natural(frame[name]),
+            name,
+        )
     if y is None:
         raise InputError("this classifier requires y to be passed, but the target y is None.")
     labels, own_name = as_series(y, "y"), getattr(y, "name", None)
@@ -271,14 +275,14 @@ def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
         and (twin := match_column(str(own_name), frame.columns))
         and frame[twin].equals(labels)
     ):
-        frame = frame.drop(pl.nth(frame.get_column_index(twin)))
+        frame = frame.drop(pl.selectors.by_index(frame.get_column_index(twin)))
     return frame, labels, own_name if isinstance(own_name, str) and own_name else None
 
 
 def _screen_for_leaks(
     found: Survey, labels: Integers, positive: int | None
 ) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
-    """Return the columns to use, the leaks that are set aside, and those that are only suspected."""
+    """Return the columns to use, the leaks that are set aside, and those only suspected."""
     counts = np.bincount(labels)
     rarest = counts.argsort(kind="stable")[: 1 if len(counts) == 2 else _MOST_CLASSES_AUDITED]
     reasons = {}

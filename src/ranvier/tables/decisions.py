@@ -9,7 +9,7 @@ from ranvier.errors import InputError
 from ranvier.metrics import ranked_counts, share_bounds
 from ranvier.tables.options import TableOptions
 
-# One-sided 95%. The threshold is the most daring of many that pass, so precision needs a little more.
+# One-sided 95%. The threshold is the most daring of many that pass, so precision needs more.
 _MARGIN, _PRECISION_MARGIN = 1.645, 1.96
 DECISION_OPTIONS = ("min_precision", "min_recall", "alert_budget", "miss_cost", "false_alarm_cost")
 

@@ -1,6 +1,7 @@
 """Callers' tables as Polars frames, and finding columns in them by name."""
 
 import difflib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ def as_frame(X: Any) -> pl.DataFrame:
         rows = X if isinstance(X, np.ndarray) else np.array(X, object)
         if rows.ndim < 2:
             raise InputError("X must be a pandas or Polars frame, or an array [rows, columns].")
-        columns = list(rows.reshape(len(rows), np.prod(rows.shape[1:])).T)
+        columns = list(rows.reshape(len(rows), math.prod(rows.shape[1:])).T)
         header = list(map(str, range(len(columns))))
     return pl.DataFrame(list(map(as_series, columns, column_names(header), strict=True)))
 

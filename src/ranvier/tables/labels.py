@@ -73,7 +73,7 @@ def read_target(labels: pl.Series, name: str) -> Target:
 
 
 def class_places(labels: pl.Series, classes: Array) -> tuple[Integers, list[Any]]:
-    """Return each label's place, or -1 if it is blank. Unknown labels follow `classes`, as listed."""
+    """Return each label's place, or -1 for a blank, and the unknown labels, which come last."""
     known = as_series(classes)
     cased = _keys(known, cased=False).n_unique() < len(classes)
     distinct = labels.unique(maintain_order=True)

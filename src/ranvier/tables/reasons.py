@@ -1,4 +1,4 @@
-"""Which columns a model leans on, over all rows and for each alert. Any model is asked the same way."""
+"""Which columns a model leans on, over all rows and for each alert, whatever its kind."""
 
 from collections.abc import Callable
 

@@ -50,7 +50,7 @@ def make_folds(places: Floats, labels: Integers, count: int, *, by_time: bool) -
     A fold is passed over if it is empty, or if the rows that it would learn from lack a class.
     """
     parts = (places * (count + by_time)).astype(int)
-    folds = [
+    folds: list[Fold] = [
         (np.flatnonzero(parts < part if by_time else parts != part), np.flatnonzero(parts == part))
         for part in range(by_time, count + by_time)
     ]

@@ -110,7 +110,8 @@ class Forest(NamedTuple):
 
     @classmethod
     def answer(cls, learners: Sequence[Self], matrix: Floats, threads: int) -> list[Floats]:
-        matrix, answers = _scored(matrix, learners[0].codes, learners[0].level_scores), []
+        matrix = _scored(matrix, learners[0].codes, learners[0].level_scores)
+        answers: list[Floats] = []
         for before, forest in zip([None, *learners], learners, strict=False):
             done = len(before.trees) if before and before.nodes is forest.nodes else 0
             logits = answers[-1].copy() if done else np.zeros((len(matrix), forest.outputs))
@@ -132,7 +133,7 @@ class Forest(NamedTuple):
         if nodes[:, 0].max() >= len(codes) or max(nodes[:, 1:].max(), trees.max()) >= count:
             raise ValueError("its trees point outside themselves")
         scores, gains = (
-            record.take("level_scores", (codes.sum(),)),
+            record.take("level_scores", (int(codes.sum()),)),
             record.take("gains", codes.shape),
         )
         return cls(nodes, record.take("values", (count,)), trees, scores, gains, codes, outputs)
@@ -172,10 +173,8 @@ def _thinned(sample: Sample, common: Settings) -> Sample:
     A small forest says which rows are hard. Trees learn as much from those as from them all.
     """
     counts = np.bincount(sample.labels)
-    is_common, budget = (
-        sample.labels == counts.argmax(),
-        max(_FEWEST_COMMON_ROWS, 10 * counts.min()),
-    )
+    is_common = sample.labels == counts.argmax()
+    budget = max(_FEWEST_COMMON_ROWS, 10 * int(counts.min()))
     if len(counts) > 2 or counts.max() < 2 * budget:
         return sample
     draws = np.random.default_rng(common["seed"]).random((2, len(is_common)))

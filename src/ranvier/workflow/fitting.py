@@ -30,7 +30,7 @@ def fit(
     force: bool,
     progress: Callable[..., None],
 ) -> tuple[list[str], dict[str, Any]]:
-    """Return the verdict and the summary. Mistakes in options or `out` are found before training."""
+    """Return the verdict and the summary. Mistakes in options or `out` are found first."""
     settings = resolve(typed, table=is_table(data))
     model_path, report_path = output_paths(data, out, force=force)
     if settings.table is None:

@@ -49,7 +49,8 @@ def run(
         f"A {kind} network",
         [
             *(verdict(scores, detects=False) if testing else untested),
-            f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, in {seconds:.1f} s.",
+            f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, "
+            f"in {seconds:.1f} s.",
         ],
         [
             sections.learning_section(model),

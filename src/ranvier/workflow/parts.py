@@ -1,4 +1,4 @@
-"""The rows to train on and to test on: from `test`, else the data's own test part, else held out."""
+"""The rows to train on, and to test on: `test`, else the data's test part, else held out."""
 
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -71,7 +71,7 @@ def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) 
 def _open(
     path: Path, data: str, typed: Mapping[str, str]
 ) -> tuple[Any, Iterator[pl.DataFrame] | None, str]:
-    """Return the model and, if it reads tables, the rows in batches and the name of their target."""
+    """Return the model and, if it reads tables, the rows in batches and their target's name."""
     model, rest = load(path), dict(typed)
     if not hasattr(model, "detector_"):
         for name in typed:

@@ -62,7 +62,7 @@ def _without_strongest(
     target: str,
     scores: dict[str, Any],
 ) -> sections.Ablation | None:
-    """No rule finds a column that is merely unknown when the decision is made, so the user is asked."""
+    """No rule finds a column that is merely unknown at decision time, so the user is asked."""
     measure = "accuracy" if model.positive_ is None else "average_precision"
     if len(model.detector_.fields) < 2 or not model.strengths_ or scores[measure] is None:
         return None

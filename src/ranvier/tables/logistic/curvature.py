@@ -123,7 +123,7 @@ class DenseCurvature:
 
     def solve(self, used: Integers, pull: Floats, tolerance: float) -> Floats:
         matrix = self._matrix[used][:, used].T
-        _, step, failed = linalg.lapack.dposv(matrix, pull, overwrite_a=True)
+        _, step, failed = linalg.lapack.dposv(matrix, pull.astype(float), overwrite_a=True)
         return np.zeros_like(pull) if failed else np.asarray(step)
 
 

@@ -1,4 +1,4 @@
-"""The L1 logistic path: minimise |w|_1 + C * sum of log losses for each C, with a free intercept."""
+"""The L1 logistic path: minimise |w|_1 + C * sum of log losses, with a free intercept."""
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -120,7 +120,11 @@ class _Solver:
             chosen = np.sort(np.argpartition(-urge, size - 1)[:size])
             # While features that want in are left out, a rough answer is enough.
             aim = tol / 2 if np.count_nonzero(urge > 1) <= 1.1 * used.sum() else max(tol, gap / 30)
-            X = problem.X[:, chosen] if sparse.issparse(problem.X) else problem.X.take(chosen, 1)
+            X = (
+                problem.X.take(chosen, 1)
+                if isinstance(problem.X, np.ndarray)
+                else problem.X[:, chosen]
+            )
             start = point._replace(coef=point.coef[chosen], pulls=point.pulls[:, chosen])
             found, _ = self._descend(problem._replace(X=X), start, C, aim)
             if found is start:
