@@ -75,8 +75,8 @@ def skglm_path(X, y, Cs, tol):
 def liblinear_path(X, y, Cs, tol):
     from sklearn.linear_model import LogisticRegression
 
-    # A large scale all but frees the intercept, which liblinear penalises.
-    settings = {"solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 1e3, "tol": tol}
+    # liblinear penalises the intercept; a larger scale frees it, and slows the solver.
+    settings = {"solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 10, "tol": tol}
     fits = [LogisticRegression(C=C, random_state=0, **settings).fit(X, y) for C in Cs]
     return [fit.coef_[0] for fit in fits], [fit.intercept_[0] for fit in fits]
 

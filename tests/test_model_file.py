@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from ranvier import InputError, NeuralClassifier, SpikingClassifier, load, store
 
@@ -85,3 +87,22 @@ def test_a_newer_format_is_refused(saved):
     saved.write_bytes(saved.read_bytes().replace(b'"ranvier":"1 ', b'"ranvier":"2 '))
     with pytest.raises(InputError, match="newer release"):
         load(saved)
+
+
+# What each gave when it was written. These files must never be made again.
+STORED = {
+    "1-spiking": 0.277809,
+    "1-neural": 0.639876,
+    "1-logistic": 0.759116,
+    "1-table-logistic": 0.922803,
+    "1-table-trees": 0.567094,
+    "1-table-neural": 0.464372,
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_models_keep_opening(name):
+    model = load(Path(__file__).parent / "stored" / f"{name}.ranvier")
+    row = {"amount": [420.0], "hour": 3, "shop": "games", "age": None, "day": "1971-05-06"}
+    X = pd.DataFrame(row) if "table" in name else [[420, 3]]
+    assert_allclose(model.predict_proba(X)[0, 1], STORED[name], atol=1e-5)

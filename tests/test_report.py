@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from samples import payments
 
 pytestmark = pytest.mark.slow
 
@@ -58,3 +59,17 @@ def test_many_classes_are_drawn_as_a_picture(ranvier, show):
     np.savez("many", X=np.random.default_rng(0).random((500, 6, 6, 3)), y=np.arange(500) % 100)
     ranvier("fit", "many.npz", "--epochs", 1, "--steps", 1)
     assert section(show("many.html"), "Confusion matrix").locator("img").count() == 1
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_a_table_report_shows_what_was_measured(width, ranvier, show):
+    payments().rename({"amount": "<i>amount"}).with_row_index("<b>id").write_csv("t.csv")
+    fitted = ranvier("fit", "t.csv", "--target", "fraud", "--json").json
+    page = show("t.html", width)
+    verdict = page.locator("#verdict").inner_text()
+    assert f"{fitted['test']['average_precision']:.3f}" in verdict
+    lesser = fitted["without_strongest"]["without_it"]
+    assert f'"<i>amount": without it, average precision is {lesser:.3f}' in verdict
+    assert "<b>id" in section(page, "Columns set aside").inner_text()
+    assert section(page, "Models compared").locator("tbody tr").count() == 2
+    assert section(page, "Precision, recall and calibration").locator("img").count() == 2

@@ -30,3 +30,11 @@ def test_the_mnist_study_runs_on_any_idx_folder(ranvier, digits, tmp_path):
     assert all(model["test"] > 0.9 for model in result["models"].values())
     assert result["claims"].keys() == {"more_accurate", "converges_sooner"}
     assert Path(result["report"]).read_text().count("<img") == 2
+
+
+@pytest.mark.slow
+def test_the_fraud_tutorial_gives_its_published_figures(ranvier, real_data):
+    result = ranvier("reproduce", "fraud", "--data", real_data / "creditcard.csv", "--json").json
+    tutorial, ours = result["models"]["SMOTE"], result["models"]["ranvier fit"]
+    assert (tutorial["precision"], tutorial["recall"]) == pytest.approx((0.0604, 0.9184), abs=0.005)
+    assert ours["average_precision"] > 0.83

@@ -1,12 +1,12 @@
 """One block of a hidden layer: from its neurons' errors to its new weights."""
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.events import BLOCK, gather, scatter, whole_tiles
-from ranvier.networks.cpu.memory import load, part, store
 from ranvier.networks.cpu.optimizer import update
 from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Stage, spike_row
-from ranvier.networks.cpu.vectors import zeros
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import load, part, store
+from ranvier.simd.vectors import zeros
 
 
 @kernel

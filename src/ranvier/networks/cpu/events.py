@@ -9,8 +9,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ranvier.arrays import Array, Floats
-from ranvier.networks.cpu.compiler import kernel
-from ranvier.networks.cpu.memory import item, load, part, put, store
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import item, load, part, put, store
 
 BLOCK = 64
 """Neurons in a block, lanes in a vector, bits in a mask and rows in a tile."""

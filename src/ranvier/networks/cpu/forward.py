@@ -3,12 +3,12 @@
 import numpy as np
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.events import BLOCK, gather
-from ranvier.networks.cpu.memory import item, load, part, put, store
 from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Stage, spike_row
-from ranvier.networks.cpu.vectors import bits, count_bits, maximum, zeros
 from ranvier.networks.neuron import charge, fire
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import item, load, part, put, store
+from ranvier.simd.vectors import bits, count_bits, maximum, zeros
 
 kernel(charge)
 kernel(fire)

@@ -5,11 +5,11 @@ softmax needs no work across lanes and costs the same per class however few ther
 """
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.events import BLOCK
-from ranvier.networks.cpu.exponentials import exp, log
-from ranvier.networks.cpu.memory import item, load, store
-from ranvier.networks.cpu.vectors import Vector, fold, maximum, total, zeros
+from ranvier.simd.compiler import kernel
+from ranvier.simd.exponentials import exp, log
+from ranvier.simd.memory import item, load, store
+from ranvier.simd.vectors import Vector, fold, maximum, total, zeros
 
 GROUP = 16
 

@@ -1,13 +1,13 @@
 """A stage's classifier as a whole: its blocks' logits are joined, read out and turned to errors."""
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.heads import GROUP, classify, head_backward, head_gradient, softmax_error
-from ranvier.networks.cpu.memory import item, load, part, put, store
 from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Source, Stage
-from ranvier.networks.cpu.vectors import total, zeros
 from ranvier.networks.neuron import charge
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import item, load, part, put, store
+from ranvier.simd.vectors import total, zeros
 
 
 @kernel

@@ -1,11 +1,11 @@
 """One step of AdamW or of plain gradient descent."""
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.heads import GROUP
-from ranvier.networks.cpu.memory import load, store
 from ranvier.networks.cpu.tables import Chunk, Settings, Shared
-from ranvier.networks.cpu.vectors import sqrt, total, zeros
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import load, store
+from ranvier.simd.vectors import sqrt, total, zeros
 
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 # A silent neuron's moments decay into subnormal numbers, on which processors are slow.

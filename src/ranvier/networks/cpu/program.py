@@ -2,14 +2,14 @@
 
 from ranvier.arrays import Floats
 from ranvier.networks.cpu import backward, forward, judging
-from ranvier.networks.cpu.compiler import entry_point, inlined, kernel
 from ranvier.networks.cpu.events import BLOCK, index_by_neuron, whole_tiles
 from ranvier.networks.cpu.heads import GROUP
-from ranvier.networks.cpu.memory import part
 from ranvier.networks.cpu.optimizer import update
 from ranvier.networks.cpu.reading import read
 from ranvier.networks.cpu.signals import announce, observe, wait_until
 from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Job, Shared, spike_row
+from ranvier.simd.compiler import entry_point, inlined, kernel
+from ranvier.simd.memory import part
 
 # A stage's progress is _PHASES * turn + the last phase that it finished on that chunk.
 _SENT, _ERRORS_KNOWN, _DONE = 1, 2, 3

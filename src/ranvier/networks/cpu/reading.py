@@ -1,11 +1,11 @@
 """The input stage: the caller's rows, scaled and shifted, become steady events."""
 
 from ranvier.arrays import Array, Floats
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.cpu.events import BLOCK
-from ranvier.networks.cpu.memory import item, load, part, prefetch, put, store
 from ranvier.networks.cpu.tables import Chunk, Shared, Source
-from ranvier.networks.cpu.vectors import bits, total, zeros
+from ranvier.simd.compiler import kernel
+from ranvier.simd.memory import item, load, part, prefetch, put, store
+from ranvier.simd.vectors import bits, total, zeros
 
 
 @kernel

@@ -7,9 +7,9 @@ import numpy as np
 from numba import types
 
 from ranvier.arrays import Integers
-from ranvier.networks.cpu.compiler import intrinsic, kernel
-from ranvier.networks.cpu.memory import part
-from ranvier.networks.cpu.vectors import Lowering
+from ranvier.simd.compiler import intrinsic, kernel
+from ranvier.simd.memory import part
+from ranvier.simd.vectors import Lowering
 
 FINISHED = np.iinfo(np.int64).max
 """Progress that satisfies any wait."""

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ranvier.arrays import Array, Floats, Integers
-from ranvier.networks.cpu.compiler import kernel
 from ranvier.networks.neuron import Neuron
+from ranvier.simd.compiler import kernel
 
 type Stage = Any
 type Block = Any

@@ -4,19 +4,21 @@ Dense data gives a small matrix. Sparse data would give a large one, so its colu
 """
 
 import functools
+import operator
 from typing import Protocol
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ranvier.arrays import Array, Floats, Integers
+from ranvier.arrays import Floats, Integers
 from ranvier.compiling import compiled
-from ranvier.tables.logistic.loss import Matrix, Problem
+from ranvier.tables.logistic import kernels
+from ranvier.tables.logistic.loss import Matrix, Problem, as_columns, whole_vectors
 
 # Columns that repeat each other would make the matrix singular.
 _RIDGE = 1e-11
-_MOST_ROUNDS = 50
+_MOST_ROUNDS, _SPARSE_SWEEPS = 50, 12
 
 
 _compiled = functools.partial(compiled, fastmath={"reassoc", "contract"})
@@ -50,7 +52,7 @@ def _sweep_matrix(
 
 @_compiled
 def _sweep_columns(
-    columns: tuple[Array, Array, Floats],
+    columns: kernels.Columns,
     means: Floats,
     bends: Floats,
     total_bend: float,
@@ -79,7 +81,33 @@ def _sweep_columns(
     return False
 
 
+@_compiled
+def _complete(lower: Floats, sums: Floats, total: float, matrix: Floats) -> None:
+    """Centre the products in a lower triangle, and write them to both halves of `matrix`."""
+    for j in range(len(matrix)):
+        for k in range(j + 1):
+            matrix[j, k] = matrix[k, j] = lower[j, k] - sums[j] * sums[k] / total
+        matrix[j, j] += _RIDGE * lower[j, j]
+
+
+@_compiled
+def _scale_columns(
+    columns: kernels.Columns, roots: Floats, scaled: Floats, sums: Floats, start: int, end: int
+) -> None:
+    """Scale each row by its root, and sum each column's bend * x and bend * x ** 2."""
+    starts, rows, values = columns
+    for j in range(start, end):
+        plain = squares = 0.0
+        for at in range(starts[j], starts[j + 1]):
+            scaled[at] = value = values[at] * roots[rows[at]]
+            plain += value * roots[rows[at]]
+            squares += value * value
+        sums[0, j], sums[1, j] = plain, squares
+
+
 class Curvature(Protocol):
+    total: float
+    """The sum of the rows' second derivatives."""
     means: Floats
     """Each feature's mean, weighted by the rows' second derivatives."""
 
@@ -93,25 +121,28 @@ class Curvature(Protocol):
 
 
 class DenseCurvature:
-    def __init__(self, problem: Problem, bends: Floats) -> None:
+    def __init__(self, problem: Problem, miss: Floats) -> None:
+        X, (rows, features) = problem.X, problem.X.shape
         # Any point among the rows keeps a column far from zero from losing its digits.
-        origin, floor = problem.X[bends.argmax()], 1e-7 * bends.mean()
+        origin = X[np.abs(miss[:: rows // 1000 + 1] - 0.5).argmin() * (rows // 1000 + 1)]
+        labelled, width = (
+            kernels.Rows(problem.signs, problem.weights, miss),
+            whole_vectors(features),
+        )
 
-        def products(X: Matrix, rows: slice) -> tuple[Floats, Floats]:
-            matter = np.flatnonzero(bends[rows] > floor)
-            roots, scaled = np.sqrt(bends[rows][matter]), X.take(matter, axis=0)
-            scaled -= origin
-            scaled *= roots[:, None]
-            return scaled.T @ scaled, roots @ scaled
+        def products(start: int, end: int) -> tuple[Floats, Floats, float]:
+            matrix, sums = np.zeros((width, width)), np.zeros(width)
+            panels = np.empty((width // kernels.LANES, kernels.PANEL_ROWS, kernels.LANES))
+            total = kernels.bend_products(X, labelled, start, end, origin, panels, matrix, sums)
+            return matrix[:features, :features], sums[:features], total
 
-        if problem.X.shape[1] > 256:  # Each part's matrix would be larger than the part.
-            parts = [products(problem.X, slice(None))]
-        else:
-            parts = problem.over_parts(products)
-        matrix, sums = (np.sum(values, axis=0) for values in zip(*parts, strict=True))
-        ridge = _RIDGE * matrix.diagonal()
-        self._matrix = matrix - np.outer(sums, sums / bends.sum()) + np.diag(ridge)
-        self.means = origin + sums / bends.sum()
+        # Each part has a matrix of its own, which must stay small beside the part.
+        parts = problem.over_parts(products, rows, min(X.size * width // 16, 2**20 * rows // width))
+        lower, sums, total = (functools.reduce(operator.iadd, p) for p in zip(*parts, strict=True))
+        self.total = total + 1e-200
+        self.means = origin + sums / self.total
+        self._matrix = np.empty((features, features))
+        _complete(lower, sums, self.total, self._matrix)
 
     def times(self, step: Floats) -> Floats:
         change: Floats = self._matrix @ step
@@ -128,28 +159,30 @@ class DenseCurvature:
 
 
 class SparseCurvature:
-    def __init__(self, problem: Problem, bends: Floats) -> None:
-        X, roots, self._total = problem.X, np.sqrt(bends), float(bends.sum())
-        self._scaled = sparse.csc_array((X.data * roots[X.indices], X.indices, X.indptr), X.shape)
-        self.means = bends @ X / self._total
-        squares = self._scaled.power(2).sum(axis=0)
-        self._diagonal = squares * (1 + _RIDGE) - self._total * self.means**2
+    def __init__(self, problem: Problem, miss: Floats) -> None:
+        X, bends = problem.X, problem.weights * miss * (1 - miss) + 1e-200
+        self._scaled = sparse.csc_array((np.empty(X.nnz), X.indices, X.indptr), X.shape)
+        self.total, sums = float(bends.sum()), np.empty((2, X.shape[1]))
+        scale = functools.partial(
+            _scale_columns, as_columns(X), np.sqrt(bends), self._scaled.data, sums
+        )
+        problem.over_parts(scale, X.shape[1], X.nnz)
+        self.means = sums[0] / self.total
+        self._diagonal = sums[1] * (1 + _RIDGE) - self.total * self.means**2
 
     def _times(self, columns: Matrix, means: Floats, step: Floats) -> Floats:
-        change: Floats = columns.T @ (columns @ step) - means * (self._total * (means @ step))
+        change: Floats = columns.T @ (columns @ step) - means * (self.total * (means @ step))
         return change
 
     def times(self, step: Floats) -> Floats:
         return self._times(self._scaled, self.means, step)
 
     def sweep(self, slope: Floats, coef: Floats, penalty: float, tolerance: float) -> bool:
-        X = self._scaled
-        # Unsigned indices spare Numba its test for negative ones.
-        columns = (X.indptr.astype(np.uint64), X.indices.astype(np.uint32), X.data)
-        moved, limits = np.zeros(X.shape[0]), (penalty, tolerance, 8)
+        columns, moved = as_columns(self._scaled), np.zeros(self._scaled.shape[0])
+        limits = (penalty, tolerance, _SPARSE_SWEEPS)
         return bool(
             _sweep_columns(
-                columns, self.means, self._diagonal, self._total, slope, coef, moved, limits
+                columns, self.means, self._diagonal, self.total, slope, coef, moved, limits
             )
         )
 

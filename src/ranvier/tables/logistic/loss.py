@@ -1,19 +1,33 @@
 """The weighted log loss of a linear model, its derivatives, and a bound on the objective."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ranvier.arrays import Array, Floats
+from ranvier.arrays import Floats
+from ranvier.tables.logistic import kernels
 
 type Matrix = Any
-"""A float64 array, or a CSC array."""
+"""A float64 array in row order, or a CSC array."""
 
-# A part stays in the cache between its two products.
-_BYTES_A_PART, _FEWEST_ROWS_A_PART = 2**21, 64
+_VALUES_A_PART, _MOST_PARTS = 2**18, 8
 _SMALLEST = 1e-300
+
+
+def whole_vectors(count: int) -> int:
+    return -(-count // kernels.LANES) * kernels.LANES
+
+
+def as_columns(X: Matrix) -> kernels.Columns:
+    """Unsigned indices spare Numba its test for negative ones."""
+    return (
+        X.indptr.astype(np.uint64),
+        X.indices.astype(np.int32, copy=False).view(np.uint32),
+        X.data,
+    )
 
 
 class Point(NamedTuple):
@@ -46,32 +60,38 @@ class Problem(NamedTuple):
     map: Callable[..., Iterable[Any]]
     """`map`, or a thread pool's."""
 
-    def over_parts[Result](self, work: Callable[[Matrix, slice], Result]) -> list[Result]:
-        """Call `work` on each run of rows. The runs do not depend on the number of threads."""
-        rows, features = self.X.shape
-        size = max(_FEWEST_ROWS_A_PART, _BYTES_A_PART // (8 * max(16, features)))
-        if sparse.issparse(self.X) or rows <= size:
-            return [work(self.X, slice(None))]
-        parts = [slice(start, start + size) for start in range(0, rows, size)]
-        return list(self.map(lambda part: work(self.X[part], part), parts))
+    def over_parts[Result](
+        self, work: Callable[[int, int], Result], count: int, values: int
+    ) -> list[Result]:
+        """Call `work` on runs of range(count). They do not depend on the number of threads."""
+        parts = min(_MOST_PARTS, 1 << (values // _VALUES_A_PART).bit_length() >> 1)
+        if parts < 2:
+            return [work(0, count)]
+        edges = [count * part // parts // kernels.LANES * kernels.LANES for part in range(parts)]
+        return list(self.map(lambda run: work(*run), itertools.pairwise([*edges, count])))
 
     def at(self, coef: Floats, intercept: float) -> Point:
-        miss = np.empty(len(self.signs))
+        X, (rows, features) = self.X, self.X.shape
+        miss, used = np.empty(whole_vectors(rows)), np.flatnonzero(coef)
+        labelled = kernels.Rows(self.signs, self.weights, miss)
 
-        def measure(X: Matrix, rows: slice) -> tuple[float, Array, Array]:
-            signs, weights = self.signs[rows], self.weights[rows]
-            margin = (X @ coef + intercept) * signs
-            odds = np.exp(-np.minimum(np.abs(margin), 600))
-            np.divide(np.where(margin < 0, 1.0, odds), 1 + odds, out=miss[rows])
-            loss = weights @ (np.log1p(odds) - np.minimum(margin, 0))
-            by_class = np.empty((2, len(signs)))
-            np.multiply(weights, miss[rows], out=by_class[1])
-            np.multiply(by_class[1], signs > 0, out=by_class[0])
-            by_class[1] -= by_class[0]
-            return loss, by_class @ X, by_class.sum(axis=1)
+        def measure(start: int, end: int) -> tuple[Floats, Floats]:
+            totals, pulls = np.zeros((3, kernels.LANES)), np.zeros((2, whole_vectors(features)))
+            model, scores = (coef, used, intercept), np.zeros(kernels.LANES)
+            kernels.measure_dense(X, labelled, start, end, model, scores, totals, pulls)
+            return totals, pulls
 
-        loss, pulls, masses = map(sum, zip(*self.over_parts(measure), strict=True))
-        return Point(coef, intercept, float(loss), miss, np.asarray(pulls), np.asarray(masses))
+        if isinstance(X, np.ndarray):
+            parts = zip(*self.over_parts(measure, rows, X.size), strict=True)
+            totals, pulls = (np.sum(values, axis=0) for values in parts)
+        else:
+            columns, scores = as_columns(X), np.full(len(miss), intercept)
+            totals, pulls = np.zeros((3, kernels.LANES)), np.empty((2, features))
+            kernels.measure_sparse(columns, labelled, coef, used, scores, totals)
+            pull = functools.partial(kernels.pull_columns, columns, scores, pulls)
+            self.over_parts(pull, features, X.nnz)
+        sums = totals.sum(axis=1)
+        return Point(coef, intercept, float(sums[2]), miss[:rows], pulls[:, :features], sums[:2])
 
     def gap(self, point: Point, C: float) -> float:
         """Return a share of the objective that it provably cannot fall by: the duality gap.
@@ -82,11 +102,7 @@ class Problem(NamedTuple):
         shrink = point.masses.min() / np.maximum(point.masses, _SMALLEST)
         pull = np.abs(shrink[0] * point.pulls[0] - shrink[1] * point.pulls[1]).max(initial=0)
         shrink /= max(1, C * pull)
-
-        def entropy(_: Matrix, rows: slice) -> float:
-            miss = point.miss[rows] * np.where(self.signs[rows] > 0, *shrink)
-            hit = 1 - miss
-            logs = miss * np.log(miss + _SMALLEST) + hit * np.log(hit + _SMALLEST)
-            return -float(self.weights[rows] @ logs)
-
-        return 1 - C * sum(self.over_parts(entropy)) / point.objective(C)
+        rows = kernels.Rows(self.signs, self.weights, point.miss)
+        entropy = functools.partial(kernels.entropy, rows, *shrink)
+        bound = sum(self.over_parts(entropy, len(self.signs), 4 * len(self.signs)))
+        return 1 - C * bound / point.objective(C)

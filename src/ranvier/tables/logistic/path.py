@@ -20,7 +20,8 @@ from ranvier.tables.options import STRENGTHS, TOLERANCE
 _MOST_STEPS, _MOST_HALVINGS, _MOST_WORKING_SETS = 200, 50, 100
 _FEWEST_WORKING_FEATURES = 100
 _PILOT_ROWS_A_CLASS = 8_000
-_STALE_CURVATURE = 0.02
+# A step that leaves more than this share of the error calls for new curvature.
+_GOOD_STEP = 0.3
 
 
 def l1_logistic_path(
@@ -54,7 +55,8 @@ def solve_path(
     coefs, intercepts = np.empty((len(Cs), X.shape[1])), np.empty(len(Cs))
     with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
         signs, spread = np.where(positive, 1.0, -1.0), pool.map if threads > 1 else map
-        problem = Problem(X, signs, np.ascontiguousarray(weights), spread)
+        X = np.require(X, requirements=["C", "A"]) if isinstance(X, np.ndarray) else X
+        problem = Problem(X, signs, np.array(weights), spread)
         point, solver = _first_point(problem, min(Cs)), _Solver()
         for index in np.argsort(Cs):
             point, gap = solver.solve(problem, point, Cs[index], tol)
@@ -90,7 +92,7 @@ def _first_point(problem: Problem, C: float) -> Point:
         firm = min(C, len(taken) / totals.sum())
         rough, _ = _Solver().solve(pilot, _first_point(pilot, firm), firm, 1e-3)
         point = problem.at(rough.coef, rough.intercept)
-        if point.loss < totals @ np.log(totals.sum() / totals):
+        if point.loss < totals @ np.log(totals.sum() / totals) and np.isfinite(point.pulls).all():
             return point
     with np.errstate(invalid="ignore", over="ignore"):
         point = problem.at(np.zeros(features), float(np.log(totals[0] / totals[1])))
@@ -103,7 +105,7 @@ class _Solver:
     """Proximal Newton steps on a growing set of features. It keeps its curvature while it holds."""
 
     def __init__(self) -> None:
-        self._known: tuple[Matrix, Floats, Curvature] | None = None
+        self._known: tuple[Matrix, Curvature] | None = None
 
     def solve(self, problem: Problem, point: Point, C: float, tol: float) -> tuple[Point, float]:
         """Return the solution and its duality gap."""
@@ -116,7 +118,7 @@ class _Solver:
             used = point.coef != 0
             urge = np.where(used, np.inf, C * np.abs(point.gradient))
             room = max(_FEWEST_WORKING_FEATURES, 2 * used.sum())
-            size = min(room, np.count_nonzero(urge > 0.8)) or 1
+            size = min(room, np.count_nonzero(urge > 0.9)) or 1
             chosen = np.sort(np.argpartition(-urge, size - 1)[:size])
             # While features that want in are left out, a rough answer is enough.
             aim = tol / 2 if np.count_nonzero(urge > 1) <= 1.1 * used.sum() else max(tol, gap / 30)
@@ -134,38 +136,38 @@ class _Solver:
             point = problem.at(coef, found.intercept)
         return point, gap
 
-    def _curvature(self, problem: Problem, bends: Floats) -> Curvature:
-        if self._known:
-            X, old_bends, curvature = self._known
-            if X is problem.X and np.abs(bends - old_bends).sum() < _STALE_CURVATURE * bends.sum():
-                return curvature
-        kind = SparseCurvature if sparse.issparse(problem.X) else DenseCurvature
-        self._known = (problem.X, bends, kind(problem, bends))
-        return self._known[2]
-
     def _descend(self, problem: Problem, point: Point, C: float, tol: float) -> tuple[Point, float]:
-        for count in range(_MOST_STEPS):
-            bends = problem.weights * point.miss * (1 - point.miss) + 1e-200
-            curvature = self._curvature(problem, bends)
+        kind = DenseCurvature if isinstance(problem.X, np.ndarray) else SparseCurvature
+        for _ in range(_MOST_STEPS):
+            is_fresh = not self._known or self._known[0] is not problem.X
+            if is_fresh or not self._known:
+                self._known = problem.X, kind(problem, point.miss)
+            _, curvature = self._known
             imbalance = point.masses[1] - point.masses[0]
             slope = point.gradient - curvature.means * imbalance
-            error = np.abs(np.where(point.coef, C * slope + np.sign(point.coef), 0))
-            error = max(error.max(), C * np.abs(slope).max() - 1)
+            error = _error(point.coef, slope, C)
             accuracy = max(tol / 10, min(0.1, error) * min(error, 1)) / C
             step = minimise(curvature, slope, point.coef, 1 / C, accuracy) - point.coef
-            shift = -imbalance / bends.sum() - curvature.means @ step
+            shift = -imbalance / curvature.total - curvature.means @ step
             promised = np.abs(point.coef).sum() - np.abs(point.coef + step).sum()
             promised -= C * (point.gradient @ step + imbalance * shift)
             # The gap costs a pass, and cannot be small while a step still promises much.
-            if promised <= 2 * tol * point.objective(C):
-                if (gap := problem.gap(point, C)) <= tol:
-                    return point, gap
-                if count % 4 == 3:
-                    self._known = None
-            if not (better := _line_search(problem, point, step, shift, C, promised)):
+            if promised <= 2 * tol * point.objective(C) and (gap := problem.gap(point, C)) <= tol:
+                return point, gap
+            better = _line_search(problem, point, step, shift, C, promised)
+            if not better and is_fresh:
                 break
-            point = better
+            point = better or point
+            slope = point.gradient - curvature.means * (point.masses[1] - point.masses[0])
+            if _error(point.coef, slope, C) > _GOOD_STEP * error:
+                self._known = None
         return point, problem.gap(point, C)
+
+
+def _error(coef: Floats, slope: Floats, C: float) -> float:
+    """Return how far the worst feature is from optimal, in units of the penalty."""
+    in_use = np.abs(np.where(coef, C * slope + np.sign(coef), 0))
+    return float(max(in_use.max(), C * np.abs(slope).max() - 1))
 
 
 def _line_search(

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ranvier.networks.cpu.compiler import intrinsic
+from ranvier.simd.compiler import intrinsic
 
 type Vector = Any
 type Lowering = tuple[Any, Callable[..., Any]]
@@ -38,7 +38,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, order)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+def spread(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
     if isinstance(kind, VectorType):
         return value
     empty = ir.Constant(context.get_value_type(vector), None)
@@ -119,7 +119,7 @@ def _define(*functions: Any, build: Callable[..., Any], gives_mask: bool = False
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, pairs = vector_among(*signature.args), zip(args, signature.args, strict=True)
-        return build(builder, *(_spread(context, builder, *pair, vector) for pair in pairs))
+        return build(builder, *(spread(context, builder, *pair, vector) for pair in pairs))
 
     for function in functions:
         type_callable(function)(lambda _: result)

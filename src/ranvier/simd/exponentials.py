@@ -7,8 +7,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ranvier.networks.cpu.compiler import intrinsic, kernel
-from ranvier.networks.cpu.vectors import Lowering, Vector, maximum
+from ranvier.simd.compiler import intrinsic, kernel
+from ranvier.simd.vectors import Lowering, Vector, maximum
 
 _LN2 = math.log(2)
 # Smaller probabilities change no sum, and their squares would be slow subnormal numbers.
@@ -65,7 +65,7 @@ def exp(x: Vector) -> Vector:
 
 @kernel
 def log(x: Vector) -> Vector:
-    """Return the natural logarithm for x >= 1."""
+    """Return the natural logarithm of a positive number that is not subnormal."""
     exponent = _exponent(x * math.sqrt(2))
     whole = _power_of_two(exponent)
     ratio = (x - whole) / (x + whole)

@@ -10,8 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ranvier.networks.cpu.compiler import intrinsic
-from ranvier.networks.cpu.vectors import Lowering, VectorType
+from ranvier.simd.compiler import intrinsic
+from ranvier.simd.vectors import Lowering, VectorType, spread
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
@@ -34,6 +34,26 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Lowering:
         return builder.load(pointer, align=1)
 
     return vector(array, types.intp, lanes), emit
+
+
+@intrinsic
+def load_some(_: Any, array: Any, first: Any, count: Any, lanes: Any) -> Lowering:
+    """Return up to `count` values from `array.flat[first]` on. The other lanes are zero."""
+    vector = VectorType(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind, integers = context.get_value_type(vector), ir.VectorType(args[2].type, vector.lanes)
+        limit = spread(context, builder, args[2], types.intp, VectorType(types.intp, vector.lanes))
+        wanted = builder.icmp_signed("<", integers(list(range(vector.lanes))), limit)
+        start = _address(context, builder, array, args[0], args[1], 1)
+        operands = [start, cgutils.int32_t(1), wanted, kind(None)]
+        name = f"llvm.masked.load.v{vector.lanes}f{array.dtype.bitwidth}.p0"
+        signature = ir.FunctionType(kind, [operand.type for operand in operands])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, name), operands
+        )
+
+    return vector(array, types.intp, types.intp, lanes), emit
 
 
 @intrinsic

@@ -34,8 +34,8 @@ def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
 def entry_point[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` at its first call, to run without the GIL, and cache it on disk."""
     # Numba notices edits only in the function's own file, so its name carries all the sources.
-    folder = Path(__file__).parent
-    sources = [folder.parent / "neuron.py", *sorted(folder.glob("*.py"))]
+    own, here = Path(function.__code__.co_filename).parent, Path(__file__).parent
+    sources = sorted([*own.glob("*.py"), *here.glob("*.py"), *own.parent.glob("neuron.py")])
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr(numba.config.BOUNDSCHECK).encode())
     function.__qualname__ += f"_{digest.hexdigest()[:16]}"

@@ -1,0 +1,1 @@
+"""Explicit SIMD vectors for Numba, and how the kernels that use them are compiled."""
