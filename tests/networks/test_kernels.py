@@ -4,7 +4,6 @@ import copy
 import itertools
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pytest
 import reference
@@ -12,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ranvier.networks import cpu
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe
-from ranvier.networks.cpu.forward import draw_dropout
+from ranvier.networks.cpu.narrow import is_narrow
 from ranvier.networks.network import Dense, Dynamics, Network
 from ranvier.networks.neuron import Neuron
 from ranvier.networks.scaling import Scaling
@@ -20,22 +19,7 @@ from ranvier.networks.scaling import Scaling
 NO_SHIFTS = np.empty((0, 2), np.int64)
 
 
-@numba.njit
-def dropout_factors(rows, share, counter, block):
-    kept = np.empty((rows, 64))
-    draw_dropout(kept, share, counter, block)
-    return kept
-
-
-def dropout_masks(network, rows, share, counter):
-    firsts = np.cumsum([-(-width // 64) for width in network.widths])
-    return [
-        np.hstack([dropout_factors(rows, share, counter, b) for b in range(*span)])[:, :width]
-        for span, width in zip(itertools.pairwise(firsts), network.widths[1:], strict=True)
-    ]
-
-
-def random_case(seed, dtype="float64", rule=None):
+def random_case(seed, dtype="float64", rule=None, sizes=(1, 2, 17, 37, 64, 65, 130, 200), classes=(1, 3, 10, 70)):
     """Return a network, examples, a recipe, and three batches of which the last is short."""
     rng = np.random.default_rng(seed)
 
@@ -47,8 +31,8 @@ def random_case(seed, dtype="float64", rule=None):
         return Dense(weights.astype(dtype), rng.normal(0, 0.3, outputs).astype(dtype))
 
     local = (rule or pick("local", "local", "backprop")) == "local"
-    widths = [pick(1, 2, 17, 37, 64, 65, 130, 200) for _ in range(pick(2, 3, 4, 5))]
-    outputs, batch_size = pick(1, 3, 10, 70), pick(1, 7, 16, 50, 128, 150, 300)
+    widths = [pick(*sizes) for _ in range(pick(2, 3, 4, 5))]
+    outputs, batch_size = pick(*classes), pick(1, 7, 16, 50, 128, 150, 300)
     neuron = Neuron(pick(0, 0.5, 1), pick(0, 0.3, 1), pick(True, False))
     network = Network(
         Scaling(rng.normal(size=widths[0]) * pick(0, 0.1), rng.uniform(0.1, 0.5, widths[0])),
@@ -83,7 +67,8 @@ def assert_learns_as_reference(network, examples, recipe, batches, tolerance):
     trained, tally = learn(network, examples, recipe, batches, threads=2)
     expected, optimizer, start = copy.deepcopy(network), reference.Optimizer(recipe), 0
     for batch, (size, rate) in enumerate(zip(batches.sizes, batches.rates, strict=True)):
-        masks = dropout_masks(network, size, recipe.dropout, start)
+        state = OptimizerState(rows_seen=start)
+        masks = cpu.Trainer(network, examples, recipe, state, 1).dropout_masks(size)
         own = examples.take(batches.rows[start : start + size])
         losses, slopes = reference.gradients(expected, *own, masks)
         assert_allclose(tally.loss[batch, -len(losses) :] / size, losses, tolerance, tolerance)
@@ -170,9 +155,18 @@ def test_a_shift_moves_the_image_and_fills_with_zeros(shape, threads):
 
 
 def test_dropout_drops_its_share_independently():
-    factors = np.hstack([dropout_factors(20_000, 0.3, 5 << 30, block) for block in (1, 2)])
+    network, examples, recipe, _ = random_case(0, sizes=[128])
+    recipe = recipe._replace(dropout=0.3, seed=5)
+    factors = cpu.Trainer(network, examples, recipe, OptimizerState(), 1).dropout_masks(20_000)[0]
     assert set(np.unique(factors)) == {0, 1 / 0.7}
     dropped = factors == 0
     assert_allclose(dropped.mean(axis=0), 0.3, atol=0.015)
     with_next_row = np.corrcoef(np.hstack([dropped[1:], dropped[:-1]]).T)
     assert np.abs(with_next_row - np.eye(256)).max() < 0.04
+
+
+@pytest.mark.parametrize("seed", range(200, 230))
+def test_narrow_networks_match_the_reference(seed):
+    case = random_case(seed, rule="backprop", sizes=(1, 2, 5, 10, 17), classes=(1, 3, 10))
+    assert is_narrow(case[0])
+    assert_learns_as_reference(*case, tolerance=1e-8)

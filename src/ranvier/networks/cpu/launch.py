@@ -1,15 +1,15 @@
 """From Python's arrays to running workers."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ranvier.arrays import Array, Integers
+from ranvier.networks.cpu import program
 from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.layout import ChunkShape
-from ranvier.networks.cpu.program import work
 from ranvier.networks.cpu.tables import CHUNK, Job, Settings, Source
 from ranvier.networks.network import Network
 from ranvier.networks.neuron import Neuron
@@ -86,7 +86,7 @@ def source_for(network: Network, X: Array) -> Source:
     )
 
 
-def run_workers(jobs: Sequence[Job]) -> None:
+def run_workers(jobs: Sequence[Job], work: Callable[[Job], None] = program.work) -> None:
     """Run jobs that share a stop flag, each on a thread of its own.
 
     The calling thread only waits, so it answers Ctrl-C at once, even while Numba compiles.

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from ranvier.arrays import Floats
+from ranvier.simd.compiler import entry_point
+from ranvier.networks.cpu.events import BLOCK
+from ranvier.networks.cpu.forward import draw_dropout
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.cpu import launch
 from ranvier.networks.cpu.layout import Layout, aligned_zeros
+from ranvier.networks.cpu.narrow import is_narrow, work_narrow
 from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
 from ranvier.networks.cpu.sharing import share_out
 from ranvier.networks.cpu.signals import FINISHED
@@ -13,6 +18,11 @@ from ranvier.networks.network import Network
 
 _COUNTERS_A_LINE = 16
 _ROWS_FOR_DENSITY = 32
+
+
+@entry_point
+def _draw_dropout(kept: Floats, share: float, counter: int, block: int) -> None:
+    draw_dropout(kept, share, counter, block)
 
 
 class Trainer:
@@ -58,6 +68,20 @@ class Trainer:
     def state(self) -> OptimizerState:
         return OptimizerState(self._shared.moments, self._updates, self._rows_seen)
 
+    def dropout_masks(self, rows: int) -> list[Floats]:
+        """Return each hidden layer's factors [rows, width] for the next rows that it learns."""
+        masks = []
+        for stage in self._layout.stages[1:-1]:
+            tiles = np.empty((stage["blocks"], rows, BLOCK))
+            for index, tile in enumerate(tiles, int(stage["first_block"])):
+                _draw_dropout(tile, self._settings.dropout, self._dropout_counter, index)
+            masks.append(np.hstack(list(tiles))[:, : stage["width"]])
+        return masks
+
+    @property
+    def _dropout_counter(self) -> int:
+        return (self._seed << 30) + self._rows_seen
+
     def learn(self, batches: Batches) -> Tally:
         layout, steps = self._layout, self._settings.steps
         chunks = launch.cut_into_chunks(batches.sizes, steps, layout.chunk)
@@ -66,14 +90,17 @@ class Trainer:
         chunks["adam_root"] = np.sqrt(1 - SQUARE_DECAY**updates)
         chunks["adam_gain"] = chunks["adam_root"] / (1 - MEAN_DECAY**updates)
         source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
-        settings = self._settings._replace(dropout_counter=(self._seed << 30) + self._rows_seen)
+        settings = self._settings._replace(dropout_counter=self._dropout_counter)
         results = self._blank_results(len(batches.sizes))
         workers = enumerate(zip(self._shares, self._scratch, strict=True))
         jobs = [
             Job(worker, shares, chunks, source, self._shared, scratch, settings, results)
             for worker, (shares, scratch) in workers
         ]
-        launch.run_workers(jobs)
+        if is_narrow(layout.network) and not len(batches.shifts):
+            launch.run_workers(jobs[:1], work_narrow)
+        else:
+            launch.run_workers(jobs)
         self._updates += len(batches.sizes)
         self._rows_seen += len(batches.rows)
         by_stage = np.add.reduceat(results.tally, layout.stages["first_block"])
