@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
+import course
 import dense
 import solver
 import tables
 
-TABLES = dense.TABLES | solver.TABLES | tables.TABLES
+TABLES = dense.TABLES | solver.TABLES | tables.TABLES | course.TABLES
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -38,3 +38,30 @@ def test_the_fraud_tutorial_gives_its_published_figures(ranvier, real_data):
     tutorial, ours = result["models"]["SMOTE"], result["models"]["ranvier fit"]
     assert (tutorial["precision"], tutorial["recall"]) == pytest.approx((0.0604, 0.9184), abs=0.005)
     assert ours["average_precision"] > 0.83
+
+
+def assert_as_published(model):
+    published = model["published"]
+    assert (round(model["train"], 4), model["test"]) == (published["train"], published["test"])
+    for ours, theirs in zip(model["losses"], published["losses"], strict=True):
+        assert np.isfinite(ours) if theirs is None else ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_initialization_gives_the_courses_figures(ranvier):
+    result = ranvier("reproduce", "initialization", "--json").json
+    for init in ("zeros", "random", "he"):
+        assert_as_published(result["models"][init])
+    assert Path(result["report"]).read_text().count("<img") == 4
+
+
+def test_regularization_gives_the_courses_figures(ranvier, real_data):
+    result = ranvier("reproduce", "regularization", "--data", real_data / "football", "--json").json
+    assert_as_published(result["models"]["plain"])
+    assert_as_published(result["models"]["l2"])
+    assert result["models"]["dropout"]["test"] > result["models"]["plain"]["test"]
+
+
+def test_regularization_says_when_its_rows_are_generated(ranvier):
+    out = ranvier("reproduce", "regularization").out
+    assert "These rows are generated" in out
+    assert "passes on our network. With a fault planted in b1, it names b1." in out

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ranvier.errors import DivergenceError, InputError, RanvierError
 
 if TYPE_CHECKING:
+    from ranvier.analysis.comparison import compare
+    from ranvier.analysis.gradients import check_gradients
+    from ranvier.analysis.health import check_health
     from ranvier.data.sources import load_data
     from ranvier.networks.estimators import NeuralClassifier, SpikingClassifier
     from ranvier.tables.classifier import TableClassifier
@@ -21,6 +24,9 @@ __all__ = [
     "SparseLogistic",
     "SpikingClassifier",
     "TableClassifier",
+    "check_gradients",
+    "check_health",
+    "compare",
     "l1_logistic_path",
     "load",
     "load_data",
@@ -32,6 +38,9 @@ _HOMES = {
     "SpikingClassifier": "networks.estimators",
     "SparseLogistic": "tables.logistic.estimator",
     "TableClassifier": "tables.classifier",
+    "check_gradients": "analysis.gradients",
+    "check_health": "analysis.health",
+    "compare": "analysis.comparison",
     "l1_logistic_path": "tables.logistic.path",
     "load": "workflow.loading",
     "load_data": "data.sources",

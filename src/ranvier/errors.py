@@ -11,3 +11,5 @@ class InputError(RanvierError, ValueError):
 
 class DivergenceError(RanvierError, ArithmeticError):
     """Training blew up instead of learning."""
+
+    symptom = ""

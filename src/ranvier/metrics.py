@@ -20,9 +20,25 @@ def share_bounds(hits: ArrayLike, trials: ArrayLike, z: float = _Z_95) -> tuple[
     return low, high
 
 
-def share_interval(hits: int, trials: int) -> tuple[float, float]:
+def share_interval(hits: float, trials: float) -> tuple[float, float]:
     low, high = share_bounds(hits, trials)
     return float(low), float(high)
+
+
+def agreement(groups: Integers, labels: Integers) -> float:
+    """Return how far two rows of a group share a label: 0 is chance, and 1 is always."""
+    sizes, shares = np.bincount(groups), np.bincount(labels) / len(labels)
+    cells = np.unique_counts(groups * len(shares) + labels).counts
+    pairs, chance = sizes @ (sizes - 1), shares @ shares
+    if not pairs or chance == 1:
+        return 0.0
+    return float((cells @ (cells - 1) / pairs - chance) / (1 - chance))
+
+
+def redundancy(groups: Integers, labels: Integers) -> float:
+    """Return how many rows in these groups tell as much as one independent row."""
+    usual_size = np.bincount(groups)[groups].mean()
+    return float(1 + (usual_size - 1) * max(0, agreement(groups, labels)))
 
 
 def ranked_counts(positive: Array, score: Floats) -> tuple[Floats, Integers, Integers]:
@@ -48,12 +64,15 @@ def average_precision(positive: Array, score: Floats) -> float:
     return _area(*_runs(positive, score))
 
 
-def average_precision_interval(positive: Array, score: Floats) -> tuple[float, float]:
+def average_precision_interval(
+    positive: Array, score: Floats, redundancy: float
+) -> tuple[float, float]:
     """Return a 95% interval from 400 resamplings of the rows."""
     (positives, negatives), random = _runs(positive, score), np.random.default_rng(0)
-    count, shares = positives.sum(), positives / positives.sum()
+    count, shares = max(1, round(positives.sum() / redundancy)), positives / positives.sum()
     areas = [
-        _area(random.multinomial(count, shares), random.poisson(negatives)) for _ in range(400)
+        _area(random.multinomial(count, shares), random.poisson(negatives / redundancy))
+        for _ in range(400)
     ]
     low, high = np.quantile(areas, [0.025, 0.975])
     return float(low), float(high)
@@ -70,6 +89,8 @@ class Predictions(NamedTuple):
     """[rows, the model's classes]"""
     positive: int | None
     """The class of interest, if the model has two."""
+    redundancy: float = 1.0
+    """Widens the intervals where rows are not independent."""
 
     @property
     def confusion(self) -> Integers:
@@ -82,13 +103,18 @@ class Predictions(NamedTuple):
 def figures(predictions: Predictions) -> dict[str, Any]:
     """Return the figures that `--json` prints. One that the rows cannot give is None."""
     confusion, rows, positive = predictions.confusion, len(predictions.truth), predictions.positive
-    right = int(confusion.trace())
+    right, redundancy = int(confusion.trace()), predictions.redundancy
+
+    def interval(hits: int, trials: int) -> tuple[float, float]:
+        return share_interval(hits / redundancy, trials / redundancy)
+
     result = {
         "rows": rows,
         "accuracy": right / rows,
-        "accuracy_interval": share_interval(right, rows),
+        "accuracy_interval": interval(right, rows),
         "commonest_class_share": int(confusion.sum(axis=1).max()) / rows,
         "classes": predictions.classes,
+        "unseen_classes": predictions.classes[predictions.probability.shape[1] :],
         "confusion": confusion.tolist(),
     }
     if positive is not None:
@@ -99,12 +125,29 @@ def figures(predictions: Predictions) -> dict[str, Any]:
             "positive": predictions.classes[positive],
             "positives": positives,
             "average_precision": average_precision(is_positive, score) if positives else None,
-            "average_precision_interval": average_precision_interval(is_positive, score)
+            "average_precision_interval": average_precision_interval(is_positive, score, redundancy)
             if positives
             else None,
-            "precision_interval": share_interval(hits, alerts),
-            "recall_interval": share_interval(hits, positives),
+            "precision_interval": interval(hits, alerts),
+            "recall_interval": interval(hits, positives),
             "precision": hits / alerts if alerts else None,
             "recall": hits / positives if positives else None,
         }
     return result
+
+
+def difference_margin(
+    ours: Floats, theirs: Floats, other: tuple[float, int] = (0, 1)
+) -> tuple[float, float]:
+    """Return the difference of the means, and half the width of Welch's 95% interval.
+
+    `other` is a further source's variance, with its degrees of freedom.
+    """
+    from scipy.special import stdtrit
+
+    own = [(np.var(runs, ddof=1) / len(runs), len(runs) - 1) for runs in (ours, theirs)]
+    (variances, freedoms), margin = np.array([*own, other]).T, 0.0
+    if variances.any():
+        freedom = variances.sum() ** 2 / np.sum(variances**2 / freedoms)
+        margin = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    return float(ours.mean() - theirs.mean()), margin

@@ -7,7 +7,7 @@ imported here or by those dataclasses, so that `ranvier --help` is quick.
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -62,7 +62,7 @@ def choice(*words: str) -> Kind:
 
 
 def several(kind: Kind, most: int) -> Kind:
-    """One value of `kind`, or a list of them; written with commas."""
+    """One value of `kind`, or a list of them; written with commas or, like 128x64, with x."""
 
     def accepts(value: Any) -> bool:
         values = listed(value)
@@ -72,7 +72,7 @@ def several(kind: Kind, most: int) -> Kind:
         f"1 to {most:,} values, each {kind.wording}",
         f"{kind.metavar},{kind.metavar},...",
         accepts,
-        lambda text: tuple(kind.parse(part.strip()) for part in text.split(",")),
+        lambda text: tuple(kind.parse(part.strip()) for part in re.split("[,x]", text)),
     )
 
 
@@ -143,6 +143,17 @@ def documented[Model](model: type[Model]) -> type[Model]:
 
 def flag(name: str) -> str:
     return "--seed" if name == "random_state" else "--" + name.replace("_", "-")
+
+
+def as_arguments(parameters: Mapping[str, Any]) -> str:
+    """Write parameters as they are typed on the command line."""
+
+    def typed(name: str, value: Any) -> str:
+        if isinstance(value, bool):
+            return flag(name) if value else f"--no-{flag(name)[2:]}"
+        return f"{flag(name)} {'auto' if value is None else ','.join(map(str, listed(value)))}"
+
+    return " ".join(typed(name, value) for name, value in parameters.items())
 
 
 def with_flags(message: str) -> str:

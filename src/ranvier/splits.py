@@ -42,7 +42,7 @@ def divide(places: Floats, share: float) -> tuple[Integers, Integers]:
     if held.all() or not held.any():
         raise InputError(
             f"a share of {share:g} cannot be held out of these {len(places):,} rows: there are "
-            "too few of them, or too few groups or times."
+            "too few of them, or too few groups or times (see `split`)."
         )
     return np.flatnonzero(~held), np.flatnonzero(held)
 
@@ -61,5 +61,5 @@ def check_folds(labels: Integers, classes: Sequence[Any], folds: int, source: st
         raise InputError(
             f'{source} has {fewest} row{"s" * int(fewest != 1)} of "{rarest}" '
             f"to train on; {folds} folds need at least {folds}. Label more rows"
-            + (f" or pass `folds` {fewest}." if fewest > 1 else ".")
+            + (f" or pass `folds` {fewest}." if fewest > 1 else ", or mend a slip.")
         )

@@ -19,7 +19,9 @@ from ranvier.networks.scaling import Scaling
 NO_SHIFTS = np.empty((0, 2), np.int64)
 
 
-def random_case(seed, dtype="float64", rule=None, sizes=(1, 2, 17, 37, 64, 65, 130, 200), classes=(1, 3, 10, 70)):
+def random_case(
+    seed, dtype="float64", rule=None, sizes=(1, 2, 17, 37, 64, 65, 130, 200), classes=(1, 3, 10, 70)
+):
     """Return a network, examples, a recipe, and three batches of which the last is short."""
     rng = np.random.default_rng(seed)
 

@@ -58,8 +58,10 @@ def test_each_real_row_is_scored_once_and_no_other(resample, monkeypatch):
 
 def test_test_rows_change_nothing_in_the_model(ranvier):
     payments().write_csv("train.csv")
-    for name, scale in [("a", 1), ("b", -50)]:
-        payments(seed=scale + 99).with_columns(pl.col("amount") * scale).write_csv("test.csv")
+    for name, scale in [("a", 1), ("b", 50)]:
+        payments(seed=scale + 99).with_columns(pl.col("amount") * abs(scale) / 9).write_csv(
+            "test.csv"
+        )
         ranvier("fit", "train.csv", "--target", "fraud", "--test", "test.csv", "--out", name)
     assert Path("a").read_bytes() == Path("b").read_bytes()
 
@@ -81,6 +83,7 @@ def test_planted_ids_and_leaks_are_set_aside():
         "ticket": ("ID", rng.permutation(rows) + 5_000),
         "code": ("ID", [f"T{number:x}" for number in rng.integers(2**40, size=rows)]),
         "customerId": ("ID", rng.integers(rows // 2, size=rows)),
+        "Invoice": ("ID", 10**6 + rng.integers(1, 400, rows).cumsum()),
         "refund": ("leak", fraud * 50 + rng.normal(size=rows)),
         "status": ("leak", np.where(fraud & (rng.random(rows) < 0.3), "charged back", "open")),
         "case": ("leak", np.where(fraud, rng.normal(size=rows), np.nan)),
@@ -113,6 +116,62 @@ def test_drift_is_not_mistaken_for_skill(newest_first, ranvier):
     honest, misled = ranvier(*options).json, ranvier(*options, "--split", "random").json
     assert "clock" in honest["excluded"]["when"]
     assert honest["test"]["average_precision"] < 0.25 < misled["test"]["average_precision"]
+
+
+DAYS = pl.from_epoch(19_000 + pl.int_range(1_500) // 3, "d").cast(pl.Datetime)
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        DAYS.dt.to_string("%Y%m%d"),
+        DAYS.dt.epoch("s"),
+        DAYS.dt.epoch("ms"),
+        DAYS.dt.to_string("%Y-%m"),
+        DAYS.dt.to_string("%Y-%m-%d %T CET"),
+        DAYS.dt.to_string("%d%b%Y:%T"),
+        pl.when(pl.int_range(1_500) % 5 > 0).then(DAYS),
+    ],
+)
+@pytest.mark.parametrize("keep", [[], ["booked"]])
+def test_a_clock_is_found_however_it_is_written(clock, keep):
+    table = payments().with_columns(booked=clock).sort("fraud", maintain_order=True)
+    assert quick(keep=keep).fit(table, "fraud").split_ == 'by time ("booked")'
+
+
+def test_dates_out_of_order_are_pointed_out():
+    [note] = quick().fit(payments().with_columns(day=DAYS.shuffle(0)), "fraud").notes_
+    assert 'ignores the dates in "day"' in note
+
+
+def noise(rows, seed=0):
+    """Labels that nothing predicts, and values to know each row by."""
+    return payments(rows, seed).with_columns(pl.col("fraud").shuffle(0))
+
+
+ROW = pl.int_range(pl.len())
+CUSTOMERS = pl.concat([noise(300).with_row_index("customer_id")] * 10).with_columns(hour=ROW % 23)
+EXPORTS = pl.concat([noise(1_000).with_row_index("txn_id")] * 3).with_columns(
+    day=pl.from_epoch(pl.col("txn_id") // 9 + ROW // 1_000 * 20, "d")
+)
+OVERSAMPLED = pl.concat([noise(2_000), *[noise(2_000).filter(fraud=1).head(15)] * 30])
+
+
+@pytest.mark.parametrize(
+    ("table", "rows_each"), [(CUSTOMERS, 10), (EXPORTS.sort("day"), 1), (OVERSAMPLED, 1)]
+)
+def test_rows_learnt_by_heart_earn_nothing(table, rows_each, ranvier):
+    table.write_csv("t.csv")
+    finished = ranvier("fit", "t.csv", "--target", "fraud", "--model", "trees", "--json")
+    test = finished.json["test"]
+    assert test["average_precision"] < test["positives"] / test["rows"] + 0.15
+    low, high = test["recall_interval"]
+    assert rows_each == 1 or high - low > 0.35
+
+
+def test_a_copy_of_the_target_is_set_aside_in_a_small_table():
+    table = payments(200).with_columns(flag=pl.col("fraud") == 0)
+    assert quick().fit(table, "fraud").excluded_ == {"flag": "a leak: it repeats the labels"}
 
 
 def test_a_file_sorted_by_amount_keeps_that_column():

@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -116,7 +117,7 @@ def test_it_works(name, ranvier):
 
 
 def test_odd_column_names(clean, ranvier):
-    header = '"a [b] {c}",^.*$,"сумма ""x""","a [b] {c}",Is Fraud?\n'
+    header = '"a [b] {c}",^hour$,"сумма ""x""","a [b] {c}",Is Fraud?\n'
     Path("t.csv").write_text(header + as_text(include_header=False), "utf-8")
     ranvier("fit", "t.csv", "--target", "is fraud?", "--model", "logistic", "--test-size", 0)
     rows = rows_of(ranvier("predict", "t.ranvier", "t.csv"))
@@ -142,6 +143,7 @@ def test_too_few_positives_are_the_first_thing_said(ranvier):
         (TABLE.with_columns(FRAUD * 0), "", "only one value"),
         (TABLE.with_columns(fraud=ROW < 4), "", "5 folds need"),
         (TABLE.with_columns(card=FRAUD), "--group card --test-size 0", "too few groups"),
+        (TABLE.with_columns(time=ROW, fraud=ROW > 1_400), "", 'by time ("time") leaves no row'),
         (TABLE.clear(), "", "no rows"),
         (WORKS["three classes"], "--min-recall 0.5", "two classes"),
         (TABLE.with_columns(day=pl.format("0{}/02/03", ROW % 9 + 1)), "", "--dates"),
@@ -173,9 +175,70 @@ def test_scoring_finds_its_columns(table, form, clean, ranvier):
 
 
 def test_scoring_new_categories_and_blank_columns(clean, ranvier):
-    clean.save("m")
     TABLE.with_columns(shop=pl.lit("new"), age=None).write_csv("new.csv")
-    assert ranvier("evaluate", "m", "new.csv", "--json").json["test"]["average_precision"] > 0.3
+    with pytest.warns(UserWarning, match='most values in column "(shop|age)"') as caught:
+        assert clean.score(pl.read_csv("new.csv"), "fraud") > 0.85
+    assert len(caught) == 2
+
+
+def test_scoring_in_other_units_is_warned_of(clean):
+    with pytest.warns(UserWarning, match='most values in column "hour"'):
+        clean.predict(TABLE.with_columns(pl.col("hour") * 60))
+
+
+@pytest.mark.parametrize("trained", [(False, True), (0, 1), ("N", "Y")])
+@pytest.mark.parametrize("scored", [(False, True), (0, 1), ("no", "Yes")])
+def test_yes_and_no_may_be_written_another_way(trained, scored):
+    first, second = (
+        TABLE.with_columns((pl.col("hour") < 5).replace_strict([False, True], list(words)))
+        for words in (trained, scored)
+    )
+    model = TableClassifier(model="logistic").fit(first, "fraud")
+    assert_array_equal(model.predict_proba(second), model.predict_proba(first))
+
+
+def test_a_time_zone_does_not_move_the_hour():
+    naive = TABLE.with_columns(hour=pl.format("2024-01-{} {}:00:00", ROW % 9 + 10, "hour"))
+    model = TableClassifier(model="logistic").fit(naive, "fraud")
+    zoned = naive.with_columns(pl.col("hour") + "+09:00")
+    assert_array_equal(model.predict_proba(zoned), model.predict_proba(naive))
+
+
+def test_the_rarer_types_of_pandas(ranvier):
+    X = TABLE.to_pandas()
+    X["wait"] = pd.to_timedelta(X.pop("amount"), "s")
+    X["band"] = pd.cut(X.pop("hour"), 4)
+    X["month"] = pd.to_datetime(X["age"] * 40, unit="D").dt.to_period("M")
+    X["code"] = X["shop"].factorize()[0]
+    X.drop(columns="band").to_parquet("t.parquet")
+    X = pd.get_dummies(X, columns=["shop"], sparse=True).astype(
+        {"code": "category", "fraud": "category"}
+    )
+    model = TableClassifier(model="logistic").fit(X, "fraud")
+    kinds = {field.name: field.kind for field in model.detector_.fields}
+    assert [kinds[name] for name in ("wait", "band", "month", "code")] == [
+        "number",
+        "category",
+        "date",
+        "category",
+    ]
+    assert model.classes_.tolist() == [0, 1]
+    assert model.explain(X)["reasons"].str.contains("wait is").any()
+    ranvier("fit", "t.parquet", *FIT, "--categorical", "code")
+    assert len(rows_of(ranvier("predict", "t.ranvier", "t.parquet"))) == len(X)
+
+
+def test_score_reads_labels_as_fit_does(clean):
+    labels = TABLE["fraud"].replace_strict({0: " no", 1: " yes"})
+    model = TableClassifier(model="logistic").fit(TABLE.drop("fraud"), labels)
+    assert model.score(TABLE, labels) == np.mean(clean.predict(TABLE) == TABLE["fraud"].to_numpy())
+
+
+def test_words_among_numbers_are_blanks():
+    words = pl.Series(["none", "unknown", "-", "n.a.", "tbd"] * 30)
+    table = TABLE.with_columns(TABLE["amount"].cast(str).scatter(range(150), words))
+    model = TableClassifier(model="logistic").fit(table, "fraud")
+    assert next(iter(model.strengths_)) == "amount"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +247,7 @@ def test_scoring_new_categories_and_blank_columns(clean, ranvier):
         ("predict", TABLE.drop("hour"), 'lacks "hour"'),
         ("predict", TABLE.with_columns(amount=pl.col("shop")), '"amount" held numbers'),
         ("evaluate", TABLE.drop("fraud"), 'no column "fraud"'),
+        ("evaluate", TABLE.with_columns(FRAUD + 1), "in place of one of the model's classes"),
         ("evaluate", TABLE.clear(), "no labelled rows"),
     ],
 )

@@ -4,14 +4,17 @@ import importlib
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from ranvier.cli.flags import given, takes_fit_options, takes_reading_options
 from ranvier.cli.output import print_json, progress_bar, say, table_lines
-from ranvier.errors import RanvierError
+from ranvier.errors import InputError, RanvierError
 from ranvier.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    from ranvier.report.page import Page
 
 app = typer.Typer(
     help="Train classifiers, and see whether to trust them.",
@@ -30,6 +33,7 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[Path, typer.Argument(help="A model file that fit wrote.")]
+Test = Annotated[str | None, typer.Option(metavar="DATA", help="Rows to test on.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -55,7 +59,7 @@ def _ranvier(
 @takes_fit_options
 def fit(
     data: Data,
-    test: Annotated[str | None, typer.Option(metavar="DATA", help="Rows to test on.")] = None,
+    test: Test = None,
     out: Annotated[
         Path | None, typer.Option(help="The model file; its report goes beside it, as .html.")
     ] = None,
@@ -91,6 +95,8 @@ def predict(
     """Write a prediction and its probability for each row, in order."""
     from ranvier.workflow import scoring
 
+    if out and out.suffix.lower() in (".parquet", ".xlsx", ".json", ".gz", ".ranvier"):
+        raise InputError(f"predictions are written as CSV, so `out` cannot end in {out.suffix}.")
     if out:
         check_writable(out, force=force)
     batches = scoring.predict(model, data, given(options))
@@ -121,8 +127,62 @@ def evaluate(model: Model, data: Data, json: Json = False, **options: Any) -> No
 
 
 @app.command()
+@takes_fit_options
+def check(data: Data, test: Test = None, json: Json = False, **options: Any) -> None:
+    """Say why a network will not train. Exits 1 if it finds anything."""
+    with progress_bar():
+        from ranvier.workflow import checking
+
+        lines, summary = checking.check(data, given(options), test)
+    if json:
+        print_json(summary)
+    else:
+        say(lines)
+    raise typer.Exit(int(bool(summary["findings"])))
+
+
+@app.command()
+@takes_fit_options
+def compare(
+    data: Data,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            metavar="OPTION=A,B,...",
+            help="An option and its values, such as init=zeros,he or hidden=64,128x64. Given "
+            "again, every combination runs.",
+        ),
+    ],
+    seeds: Annotated[int, typer.Option(min=2, max=1000, help="Runs of each.")] = 3,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run them on.")
+    ] = None,
+    test: Test = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write.", show_default="DATA-compare.html")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Train with several values of an option, and rank them on validation rows."""
+    from ranvier.workflow.fitting import stem
+
+    check_writable(out := out or Path(f"{stem(data)}-compare.html"), force=force)
+    with progress_bar() as progress:
+        from ranvier.workflow import comparing
+
+        with comparing.on_cluster(cluster):
+            page, summary = comparing.run(data, given(options), vary, test, seeds, progress)
+    _publish(page, summary, out, json=json)
+
+
+@app.command()
 def reproduce(
-    study: Annotated[Literal["fraud", "mnist"], typer.Argument(help="The published experiment.")],
+    study: Annotated[
+        Literal["fraud", "initialization", "mnist", "regularization"],
+        typer.Argument(help="The published experiment."),
+    ],
     data: Annotated[str | None, typer.Option(metavar="PATH", help="Your copy of its data.")] = None,
     seeds: Annotated[
         int, typer.Option(min=2, max=100, help="Runs of each network, for mnist.")
@@ -134,14 +194,19 @@ def reproduce(
     json: Json = False,
 ) -> None:
     """Run a published experiment again, and print its figures beside ours."""
-    from ranvier.report.page import Table
-
     out = out or Path(f"reproduce-{study}.html")
     check_writable(out, force=force)
     with progress_bar() as progress:
         page, summary = importlib.import_module(f"ranvier.studies.{study}").run(
             data, seeds, progress
         )
+    _publish(page, summary, out, json=json)
+
+
+def _publish(page: Page, summary: dict[str, Any], out: Path, *, json: bool) -> None:
+    """Write a page, and print its tables and its verdict."""
+    from ranvier.report.page import Table
+
     page.save(out)
     if json:
         print_json(summary | {"report": str(out)})

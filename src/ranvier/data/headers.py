@@ -32,6 +32,8 @@ def column_names(header: Sequence[Any]) -> list[str]:
         name = stem = (
             " ".join(str("" if cell is None else cell).strip(PADDING).split()) or "unnamed"
         )
+        if name == "*" or (name[0], name[-1]) == ("^", "$"):  # Polars would read it as a pattern.
+            name = stem = f"({name})"
         while name in names:
             names[stem] += 1
             name = f"{stem} ({names[stem]})"

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ranvier.arrays import Array, Floats, Integers
 
 
@@ -14,6 +16,12 @@ class Examples(NamedTuple):
 
     def take(self, rows: Integers) -> Examples:
         return Examples(self.X[rows], self.labels[rows], self.weights[rows])
+
+    def sample(self, count: int) -> Examples:
+        """Return at most `count` rows, the same ones each time."""
+        if count >= len(self.X):
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self.X), count, False)))
 
 
 class Recipe(NamedTuple):

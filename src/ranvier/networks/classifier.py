@@ -28,7 +28,7 @@ from ranvier.networks.options import (
 from ranvier.networks.rows import as_rows, column_extremes, unusable_value
 from ranvier.networks.scaling import Scaling, fit_scaling
 from ranvier.networks.schedule import Plan
-from ranvier.networks.training import History, Outcome, Progress, train
+from ranvier.networks.training import History, Progress, Start, train
 from ranvier.options import check_options, listed
 from ranvier.readout import choices, log_probabilities
 from ranvier.splits import as_seed, hold_out
@@ -79,12 +79,13 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             kept, held = hold_out(examples.labels, self.validation_size, fresh._seed)
             watched["validation"], examples = examples.take(held), examples.take(kept)
         fresh._start_network(examples)
-        batches = math.ceil(len(examples.X) / (self.batch_size or len(examples.X)))
-        plan = self._plan()._replace(
-            epochs=int(self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_UPDATES / batches))),
-            patience=self.patience if self.early_stopping else None,
+        outcome = train(
+            fresh._start(examples),
+            fresh._state,
+            threads=self._threads(),
+            watch=watched,
+            progress=progress,
         )
-        outcome = fresh._train(examples, plan, watched, progress)
         fresh.network_, fresh.history_ = outcome.network, outcome.history
         fresh._state = OptimizerState(rows_seen=outcome.state.rows_seen)
         return self._become(fresh)
@@ -113,10 +114,21 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             model = type(self)(**self.get_params())
             examples = model._begin(X, y, sample_weight, classes)
             model._start_network(examples)
-        outcome = model._train(examples, self._plan()._replace(schedule="constant"), {}, None)
+        start = model._start(examples)
+        start = start._replace(plan=start.plan._replace(epochs=1, schedule="constant"))
+        outcome = train(start, model._state, threads=self._threads())
         model.network_, model._state = outcome.network, outcome.state
         model.history_.loss += outcome.history.loss
         return self._become(model)
+
+    def start(self, X: ArrayLike, y: ArrayLike, *, fitted: bool = False) -> Start:
+        """Return what `fit` would begin with or, if `fitted`, any weights that the model has."""
+        if fitted and hasattr(self, "network_"):
+            return self._start(self._training_examples(self._rows(X), y, None))
+        fresh = type(self)(**self.get_params())
+        examples = fresh._begin(X, y, None, classes=None)
+        fresh._start_network(examples)
+        return fresh._start(examples)
 
     def _become(self, model: Self) -> Self:
         if not hasattr(model, "feature_names_in_"):
@@ -187,21 +199,12 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         if self.init == "auto":
             self.network_ = initialisers.calibrate(self.network_, examples.X)
 
-    def _plan(self) -> Plan:
-        rate = LEARNING_RATES[self.optimizer]
+    def _start(self, examples: Examples) -> Start:
+        """Settle the options that are left to `auto`."""
+        rows, rate = len(examples.X), LEARNING_RATES[self.optimizer]
         if self.optimizer == "adamw":
             # Adam moves each weight by about the rate, so a wide layer's sums move further.
             rate *= min(1, math.sqrt(128 / max(listed(self.hidden))))
-        return Plan(1, float(self.learning_rate or rate), self.schedule, int(self.shift))
-
-    def _train(
-        self,
-        examples: Examples,
-        plan: Plan,
-        watch: Mapping[str, Examples],
-        progress: Callable[[Progress], None] | None,
-    ) -> Outcome:
-        rows = len(examples.X)
         # A high threshold needs large weights, and the usual decay would silence the layers.
         usual_decay = WEIGHT_DECAY / max(1, self.network_.dynamics.neuron.threshold)
         recipe = Recipe(
@@ -212,17 +215,16 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             batch_size=int(min(self.batch_size or rows, rows)),
             seed=self._seed,
         )
-        examples = examples._replace(weights=examples.weights / examples.weights.mean())
-        return train(
-            self.network_,
-            examples,
-            recipe,
-            plan,
-            self._state,
-            threads=self._threads(),
-            watch=watch,
-            progress=progress,
+        batches = math.ceil(rows / recipe.batch_size)
+        plan = Plan(
+            epochs=int(self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_UPDATES / batches))),
+            learning_rate=float(self.learning_rate or rate),
+            schedule=self.schedule,
+            shift=int(self.shift),
+            patience=self.patience if self.early_stopping else None,
         )
+        examples = examples._replace(weights=examples.weights / examples.weights.mean())
+        return Start(self.network_, examples, recipe, plan)
 
     def _network(self) -> Network:
         """Return the fitted network with the present `readout`, which training does not use."""

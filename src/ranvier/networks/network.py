@@ -1,6 +1,7 @@
 """A dense network as plain arrays: what back ends run and model files hold."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ranvier.arrays import Floats
@@ -35,6 +36,15 @@ class Network:
     layers: tuple[Dense, ...]
     heads: tuple[Dense, ...]
     dynamics: Dynamics
+
+    def map(self, function: Callable[..., Floats], *others: Network) -> Network:
+        """Return the network of `function` of each weight array, and of its peers in `others`."""
+
+        def mapped(field: str) -> tuple[Dense, ...]:
+            peers = zip(*(getattr(network, field) for network in (self, *others)), strict=True)
+            return tuple(Dense(*map(function, *layers, strict=True)) for layers in peers)
+
+        return replace(self, layers=mapped("layers"), heads=mapped("heads"))
 
     @property
     def widths(self) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,15 @@ class History:
     """For each watched set of rows, its accuracy after each of `watched_epochs`."""
 
 
+class Start(NamedTuple):
+    """All that a run of training begins with."""
+
+    network: Network
+    examples: Examples
+    recipe: Recipe
+    plan: Plan
+
+
 class Outcome(NamedTuple):
     network: Network
     state: OptimizerState
@@ -63,17 +73,15 @@ def score(network: Network, examples: Examples, threads: int) -> Score:
 
 
 def train(
-    network: Network,
-    examples: Examples,
-    recipe: Recipe,
-    plan: Plan,
+    start: Start,
     state: OptimizerState,
     *,
     threads: int,
-    watch: Mapping[str, Examples],
-    progress: Callable[[Progress], None] | None,
+    watch: Mapping[str, Examples] = MappingProxyType({}),
+    progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
     """Train for the plan's epochs, or until its patience ends and then return the best network."""
+    network, examples, recipe, plan = start
     rows, history = len(examples.X), History(accuracy={name: [] for name in watch})
     trainer = cpu.Trainer(network, examples, recipe, state, threads)
     batcher = Batcher(plan, rows, recipe.batch_size, (recipe.seed, state.rows_seen))
@@ -139,7 +147,9 @@ class _DivergenceGuard:
             raise self._error(f"the loss rose to {self._peak:.3g} and ended no better than a guess")
 
     def _error(self, what: str) -> DivergenceError:
-        return DivergenceError(
+        error = DivergenceError(
             f"training diverged: {what}. Lower `learning_rate` (it is "
             f"{self._plan.learning_rate:g}), and leave `scale` on and `init` at its default."
         )
+        error.symptom = what
+        return error

@@ -5,26 +5,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ranvier.analysis.health import Finding
 from ranvier.arrays import Array
 from ranvier.metrics import Predictions
 from ranvier.networks.classifier import LayerScore, NetworkClassifier
 from ranvier.networks.neuron import fire
 from ranvier.report import plots
-from ranvier.report.page import Gallery, Section, Shaded, Table
+from ranvier.report.page import Gallery, Picture, Section, Shaded, Table
 
 _MISTAKES_SHOWN = 16
 _SMALLEST_SIDE = 5
 
 
+def loss_plot(losses: Sequence[float]) -> Picture:
+    loss = {"training": (range(1, len(losses) + 1), losses)}
+    return plots.curves("The output layer's mean loss in each epoch.", loss, "loss")
+
+
 def learning_section(model: NetworkClassifier) -> Section:
     history = model.history_
-    loss = {"training": (range(1, len(history.loss) + 1), history.loss)}
     accuracy = {name: (history.watched_epochs, curve) for name, curve in history.accuracy.items()}
     return Section(
         "Learning curves",
         "Test rows are only watched: they take no part in training or in any choice.",
         [
-            plots.curves("The output layer's mean loss in each epoch.", loss, "loss"),
+            loss_plot(history.loss),
             plots.curves(
                 "Accuracy after each epoch; large sets are sampled.", accuracy, "accuracy"
             ),
@@ -52,6 +57,14 @@ def layers_section(layers: Sequence[LayerScore], accuracy: float, *, spiking: bo
             )
         ],
     )
+
+
+def health_section(findings: Sequence[Finding]) -> Section:
+    if not findings:
+        return Section("Health", "Nothing was amiss at its start or in its first updates.", [])
+    rows = [[str(each.layer), each.cause, each.evidence, each.option] for each in findings]
+    table = Table(["layer", "cause", "evidence", "what to try"], rows, text_columns=3)
+    return Section("Health", "What was amiss at its start or in its first updates.", [table])
 
 
 def _as_image(sample: Array, *, pixels: bool) -> Array | None:

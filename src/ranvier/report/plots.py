@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -17,6 +17,7 @@ from ranvier.arrays import Array, Floats
 from ranvier.report.page import Picture
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+_MOST_POINTS, _HIGHEST_LINEAR_LOSS, _GRID = 400, 10, 120
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "axes.spines.right": False,
@@ -50,6 +51,8 @@ def curves(axes: Axes, series: Mapping[str, tuple[ArrayLike, ArrayLike]], measur
     """Draw "loss" or "accuracy" by epoch. Values [runs, epochs] give their mean and range."""
     for name, (epochs, values) in series.items():
         runs = np.atleast_2d(np.asarray(values, float))
+        shown = np.unique(np.linspace(0, runs.shape[1] - 1, _MOST_POINTS).round().astype(int))
+        epochs, runs = np.asarray(epochs)[shown], runs[:, shown]
         [line] = axes.plot(epochs, runs.mean(axis=0), label=name, marker="." * (runs.shape[1] < 31))
         if len(runs) > 1:
             low, high = runs.min(axis=0), runs.max(axis=0)
@@ -58,6 +61,11 @@ def curves(axes: Axes, series: Mapping[str, tuple[ArrayLike, ArrayLike]], measur
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    elif axes.dataLim.ymax > _HIGHEST_LINEAR_LOSS:
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=max(1e-3, axes.dataLim.ymin / 2))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_ylim(bottom=0)
     axes.legend()
@@ -133,3 +141,26 @@ def calibration(axes: Axes, stated: Floats, seen: Floats, bounds: tuple[Floats, 
     axes.errorbar(stated, seen, errors, fmt="o", label="test rows, with 95% intervals")
     axes.set(xlabel="stated probability", ylabel="share that is positive")
     axes.legend()
+
+
+@plot
+def boundary(
+    axes: Axes,
+    points: Floats,
+    labels: Array,
+    names: Sequence[str],
+    chances: Callable[[Floats], Floats],
+) -> None:
+    """Draw points[n, 2] by class index, over the regions that `chances` of points gives."""
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    margin = np.where(high > low, high - low, 1) / 10
+    grid = np.stack(np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T), axis=-1)
+    probability = chances(grid.reshape(-1, 2)).reshape(_GRID, _GRID, -1)
+    colours = np.resize(_COLOURS, max(probability.shape[2], labels.max() + 1))
+    for place, colour in enumerate(colours[: probability.shape[2]]):
+        lead = probability[..., place] - np.delete(probability, place, axis=2).max(axis=2)
+        axes.contourf(
+            grid[..., 0], grid[..., 1], lead, [-1e-9 * (not place), 2], colors=[colour], alpha=0.22
+        )
+    axes.scatter(points[:, 0], points[:, 1], c=colours[labels], s=9, linewidths=0)
+    axes.set(xlabel=names[0], ylabel=names[1])

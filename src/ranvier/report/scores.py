@@ -10,6 +10,7 @@ from ranvier.report.page import Picture, Section, Shaded, Table
 
 _MOST_TABULATED_CLASSES = 30
 _FEWEST_TO_JUDGE = 20
+_OVERFITTING_GAP = 0.03
 UNTESTED = "No rows were held out, so nothing here shows how it does on new ones."
 
 
@@ -45,8 +46,12 @@ def detection_verdict(test: Mapping[str, Any]) -> list[str]:
 
 def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
     """Put `metrics.figures` in words. A model that `detects` is not judged by accuracy."""
+    unseen = [
+        f'The model never saw the label "{label}"; its rows count as mistakes.'
+        for label in test["unseen_classes"][:3]
+    ]
     if "positive" in test and detects:
-        return detection_verdict(test)
+        return detection_verdict(test) + [text.replace("mistakes", "negative") for text in unseen]
     low, high = test["accuracy_interval"]
     sentences = [
         f"It classifies {test['accuracy']:.2%} of {test['rows']:,} test rows correctly "
@@ -65,7 +70,7 @@ def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
         )
     if low <= test["commonest_class_share"]:
         sentences.insert(0, "These rows do not show that it is more accurate than a guess.")
-    return sentences
+    return sentences + unseen
 
 
 def confusion_section(predictions: Predictions) -> Section:
@@ -92,6 +97,17 @@ def confusion_section(predictions: Predictions) -> Section:
         ]
         block = Table(["true \\ predicted", *names, "found"], rows)
     return Section("Confusion matrix", "Rows by their true and their predicted class.", [block])
+
+
+def overfitting(training: float, test: Mapping[str, Any], *, pictures: bool) -> list[str]:
+    """Speak up if a network's training accuracy lies well above the test rows' interval."""
+    if training - test["accuracy"] < _OVERFITTING_GAP or training <= test["accuracy_interval"][1]:
+        return []
+    return [
+        f"It overfits: it scores {training:.1%} on training rows and {test['accuracy']:.1%} on "
+        f"test rows. Try {'`shift` 1, ' * pictures}more `dropout` or `l2`, `early_stopping`, or "
+        "more rows."
+    ]
 
 
 def settings_section(model: Any) -> Section:

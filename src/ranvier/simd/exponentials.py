@@ -53,14 +53,14 @@ def _terms(_: Any, vector: Any) -> Lowering:
 
 @kernel
 def exp(x: Vector) -> Vector:
-    """Return e ** x for x <= 0."""
+    """Return e ** x for x <= 0, or 0 where that is negligible."""
     x = maximum(x, _LOWEST_EXPONENT)
     whole = _power_of_two(x * (1 / _LN2) + 0.5)
     rest = x - _exponent(whole) * _LN2
     series = rest * (1 / _terms(x)) + 1.0
     for term in range(_terms(x) - 1, 0, -1):
         series = series * (rest * (1 / term)) + 1.0
-    return series * whole
+    return series * whole * (x > _LOWEST_EXPONENT)
 
 
 @kernel

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from ranvier import InputError, NeuralClassifier, SparseLogistic, SpikingClassifier, load_data
 from ranvier.arrays import Array, Floats
+from ranvier.metrics import difference_margin
 from ranvier.report import plots
 from ranvier.report.page import Page, Section, Table
 
@@ -74,11 +74,7 @@ def epochs_to_reach(curve: Floats, target: float) -> float:
 
 def judge_claim(ours: Floats, theirs: Floats) -> dict[str, Any]:
     """Test that `ours` is higher than `theirs`, by Welch's 95% interval over the seeds."""
-    variances = np.array([np.var(runs, ddof=1) / len(runs) for runs in (ours, theirs)])
-    difference, margin = float(ours.mean() - theirs.mean()), 0.0
-    if variances.any():
-        freedom = (len(ours) - 1) * variances.sum() ** 2 / np.sum(variances**2)
-        margin = float(stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum()))
+    difference, margin = difference_margin(ours, theirs)
     outcome = (
         "holds" if difference > margin else "fails" if difference < -margin else "is not shown"
     )

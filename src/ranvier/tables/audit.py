@@ -8,11 +8,15 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from ranvier.arrays import Array, Floats
+from ranvier.arrays import Array, Floats, Integers
+from ranvier.metrics import agreement
 from ranvier.tables.columns import Column
 
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "dt", "ts", "step", "epoch", "period"}
 _TIME_WORDS |= {"second", "seconds", "minute", "hour", "day", "week", "month", "year", "at"}
+_SPAN_WORDS = {"tenure", "age", "duration", "since", "per", "term", "elapsed", "lead"}
+_PARTY_WORDS = {"customer", "client", "user", "account", "card", "patient", "subject", "email"}
+_NUMBER_WORDS = {"no", "nr", "num", "number", "ref", "reference"}
 _ID_WORDS = {"id", "uuid", "guid", "key"}
 _FEWEST_ROWS_FOR_AN_ID = 20
 _FEW_LEVELS = 40
@@ -25,24 +29,68 @@ def _words(name: str) -> list[str]:
 
 def _named_like_a_time(name: str) -> bool:
     words = _words(name)
-    return bool(words) and (words[-1] in _TIME_WORDS or words[0] in ("time", "date", "timestamp"))
+    if not words or _SPAN_WORDS.intersection(words):
+        return False
+    return words[-1] in _TIME_WORDS or words[0] in ("time", "date", "timestamp")
 
 
-def find_clock(columns: Mapping[str, Column]) -> str | None:
-    """Return the column that the rows are in order of, oldest or newest first, if it is a time."""
-    clocks = {}
+def _written_like_a_time(numbers: Floats) -> bool:
+    """Recognise 20240131, and seconds, milliseconds or finer since 1970."""
+    low, high = numbers.min(), numbers.max()
+    if 1950_00_00 < low <= high < 2100_00_00:
+        return bool(np.all((numbers // 100 % 100 <= 12) & (numbers % 100 <= 31)))
+    spans = ((low / unit, high / unit) for unit in (1, 1e3, 1e6, 1e9))
+    return any(first > 9e8 and first + 86_400 < last < 2.5e9 for first, last in spans)
+
+
+def _is_in_order(values: pl.Series) -> bool:
+    """Logs are written a little out of order, so the order is judged by rank."""
+    if (distinct := values.n_unique()) < 2:
+        return False
+    correlation = np.corrcoef(values.rank().to_numpy(), np.arange(len(values)))[0, 1]
+    return bool(abs(correlation) > 0.99 - 1 / distinct**2)
+
+
+def find_clock(columns: Mapping[str, Column], labels: Integers) -> str | None:
+    """Return the time that the rows, or those of each class, are in order of, up or down."""
+    clocks, commonest = {}, labels == np.bincount(labels).argmax()
     for name, (kind, values, _) in columns.items():
-        if kind != "date" and not (kind == "number" and _named_like_a_time(name)):
+        if kind not in ("date", "number") or values.count() < 0.5 * len(values):
             continue
-        present = values.drop_nulls().to_numpy()
-        distinct = len(np.unique(present))
-        if distinct < (5 if kind == "date" else 10) or len(present) < 0.9 * len(values):
+        present = values.drop_nulls()
+        is_id = not (_ID_WORDS | _NUMBER_WORDS | _PARTY_WORDS).isdisjoint(_words(name))
+        is_date = kind == "date" or (not is_id and _written_like_a_time(present.to_numpy()))
+        if not (is_date or _named_like_a_time(name)):
             continue
-        # Logs are written a little out of order, so the order is judged by rank.
-        agreement = np.corrcoef(values.drop_nulls().rank().to_numpy(), np.arange(len(present)))
-        if abs(agreement[0, 1]) > 0.99 - 1 / distinct**2:
+        distinct = present.n_unique()
+        if distinct >= (3 if is_date else 10) and _is_in_order(
+            values.filter(commonest).drop_nulls()
+        ):
             clocks[name] = distinct
     return max(clocks, key=clocks.__getitem__, default=None)
+
+
+def find_groups(columns: Mapping[str, Column], labels: Integers) -> str | None:
+    """Return a column that names who a row is about, if their rows tend to share a label.
+
+    A model could learn them by heart, and a random split would reward that.
+    """
+    agreements = {}
+    for name, (kind, values, _) in columns.items():
+        is_named = not (_ID_WORDS | _PARTY_WORDS).isdisjoint(_words(name)[-1:])
+        if kind == "category" or (kind == "number" and is_named):
+            groups = group_numbers(values)
+            if _FEW_LEVELS < groups.max() + 1 < len(groups) - _FEW_LEVELS:
+                agreements[name] = agreement(groups, labels) - (0.3 if is_named else 0.9)
+    best = max(agreements, key=agreements.__getitem__, default=None)
+    return best if best and agreements[best] > 0 else None
+
+
+def group_numbers(values: pl.Series) -> Integers:
+    """Number the sets of equal values in the order that they appear. A blank is alone."""
+    rows = values.alias("key").to_frame().with_row_index("row")
+    first = pl.when(pl.col("key").is_null()).then("row").otherwise(pl.min("row").over("key"))
+    return rows.select(first.rank("dense") - 1).to_series().to_numpy().astype(np.intp)
 
 
 def id_reason(name: str, column: Column) -> str | None:
@@ -62,6 +110,9 @@ def id_reason(name: str, column: Column) -> str | None:
     numbers = values.to_numpy()
     if np.mean(np.abs(np.diff(numbers)) == 1) >= 0.4:
         return "an ID: it counts the rows"
+    in_order = np.all(np.diff(numbers) > 0) and 1e5 <= numbers[0] < numbers[-1] < 10 * numbers[0]
+    if in_order or _NUMBER_WORDS.intersection(_words(name)[-1:]):
+        return "an ID: it numbers the rows, with gaps"
     span = 2 * float(np.subtract(*np.quantile(numbers, [0.75, 0.25]))) + 1
     expected_repeats = len(numbers) + span * math.expm1(-len(numbers) / span)
     if expected_repeats > 20 + 10 * (1 - unique) * len(numbers):
@@ -101,6 +152,14 @@ def _auc(values: Floats, positive: Array) -> float:
     negatives, positives = np.sort(filled[~positive]), np.sort(filled[positive])
     below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
     return float(below / (2 * len(negatives) * len(positives)))
+
+
+def repeats_the_labels(column: Column, labels: Integers) -> bool:
+    if len(labels) < _FEWEST_ROWS_FOR_AN_ID or column.values.n_unique() != labels.max() + 1:
+        return False
+    return (
+        pl.DataFrame({"value": column.values, "label": labels}).n_unique() == int(labels.max()) + 1
+    )
 
 
 def leak_reason(column: Column, positive: Array) -> str | None:

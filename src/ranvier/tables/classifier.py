@@ -15,17 +15,19 @@ from ranvier.arrays import Array, Floats, Integers
 from ranvier.cores import count_threads
 from ranvier.errors import InputError
 from ranvier.files import PathLike
+from ranvier.inputs import as_weights
 from ranvier.networks.scaling import sample_rows
 from ranvier.options import check_options, documented
 from ranvier.readout import log_probabilities
 from ranvier.splits import as_seed, check_folds, divide
 from ranvier.tables import audit, reasons, selection
-from ranvier.tables.columns import Reader
+from ranvier.tables.columns import Column, Reader
 from ranvier.tables.decisions import DECISION_OPTIONS, decide
 from ranvier.tables.detector import Detector
 from ranvier.tables.encoding import Field, code_counts, encode, sources
 from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
 from ranvier.tables.labels import Target, class_places, natural, positive_place, read_target
+from ranvier.tables.learners import Net
 from ranvier.tables.options import TableOptions
 from ranvier.tables.resampling import Sample
 from ranvier.tables.survey import Survey, survey
@@ -77,11 +79,9 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         reader = self._reader({})
         found = survey(frame, labels, self, reader, seed)
         columns, leaks, suspects = _screen_for_leaks(found, labels, positive)
-        fields = [Field.of(name, column) for name, column in columns.items()]
-        matrix, codes = encode(fields, list(columns.values())), code_counts(fields)
-        trainer = selection.Trainer(
-            Sample(matrix, labels, np.ones(len(labels)), codes), self.resample, seed
-        )
+        fields, sample = _encoded(columns, labels)
+        matrix, codes = sample.matrix, sample.codes
+        trainer = selection.Trainer(sample, self.resample, seed)
         folds = selection.make_folds(found.places, labels, self.folds, by_time=found.by_time)
         families = selection.families(self.model, self.network or {})
         done, fits = itertools.count(1), len(folds) * len(families) + 1
@@ -130,11 +130,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         self.target_, self.split_, self.aim_, self._seed = name, found.split, aim, seed
         self.class_counts_ = np.bincount(labels).tolist()
         self.excluded_, self.suspects_ = found.excluded | leaks, suspects
-        self.notes_ = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled) + [
-            f'In column "{field.name}", {quoted(field.strays, 3)} was read as blank.'
-            for field in fields
-            if field.strays
-        ]
+        self.notes_ = found.notes + _notes(fields, unlabelled, target)
         self.cross_validation_ = selection.summary(trials, winner, binary=positive is not None)
         return self
 
@@ -148,7 +144,29 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         has_label = np.flatnonzero(class_places(column, target.classes)[0] >= 0)
         found = survey(frame, target.labels, self, self._reader({}), as_seed(self.random_state))
         test = has_label[divide(found.places, test_size)[1]]
+        left = np.bincount(
+            np.delete(target.labels, has_label.searchsorted(test)), minlength=len(target.classes)
+        )
+        if not left.all() and np.bincount(target.labels)[left.argmin()] > 1:
+            raise InputError(
+                f'the split {found.split} leaves no row of "{target.classes[left.argmin()]}"'
+                " to train on. Lower `test_size`, or pass `split` random."
+            )
         return np.setdiff1d(np.arange(whole.height), test, assume_unique=True), test
+
+    def as_network(self, X: Any, y: Any) -> tuple[Any, Floats, Integers]:
+        """Return the network that `fit` would train, with the rows and labels that it would see."""
+        if self.model not in ("neural", "spiking"):
+            raise InputError(f"`model` is {self.model}; only neural and spiking are networks.")
+        seed, (frame, target, _, _) = as_seed(self.random_state), self._labelled(X, y)
+        found = survey(frame, target.labels, self, self._reader({}), seed)
+        columns, _, _ = _screen_for_leaks(
+            found, target.labels, positive_place(target, self.positive)
+        )
+        _, sample = _encoded(columns, target.labels)
+        [(_, [settings])] = selection.families(self.model, self.network or {})
+        net, rows = Net.unfitted(sample, settings, seed, count_threads(self.n_jobs))
+        return net.network, rows, target.labels
 
     def _labelled(self, X: Any, y: Any) -> tuple[pl.DataFrame, Target, str | None, int]:
         """Return the labelled rows, their labels, the target's name and the count of other rows."""
@@ -171,16 +189,30 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
             {"number": self.decimal, "date": self.dates}, usual, count_threads(self.n_jobs)
         )
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return [rows, classes]. Columns are found by name, and others are ignored."""
+    def encode(self, X: Any) -> Floats:
+        """Return the numbers that the model reads. Columns are found by name."""
         check_is_fitted(self)
-        matrix = self.detector_.matrix(as_frame(X), self._reader(self.detector_.conventions))
+        return self.detector_.matrix(as_frame(X), self._reader(self.detector_.conventions))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return [rows, classes]."""
+        matrix = self.encode(X)
         return self.detector_.probabilities(matrix, count_threads(self.n_jobs))
 
     def predict(self, X: Any) -> Array:
         """With two classes, a row is positive if its probability reaches `threshold_`."""
         probability = self.predict_proba(X)
         return self.classes_[self.detector_.choose(probability)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a label. `y` is read as in `fit`."""
+        frame, column, _ = _with_labels(X, y)
+        truth, chosen = (
+            class_places(column, self.classes_)[0],
+            self.detector_.choose(self.predict_proba(frame)),
+        )
+        weights = as_weights(sample_weight, len(truth)) * (truth >= 0)
+        return float(np.average(chosen == truth, weights=weights))
 
     def explain(self, X: Any) -> pl.DataFrame:
         """Return the ID columns, `prediction`, `probability` and, for alerts, `reasons`."""
@@ -222,6 +254,12 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
     @property
     def threshold_(self) -> float | None:
         return None if self.positive_ is None else self.detector_.threshold
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """A network's loss in each epoch. Other models have none."""
+        learner = self.detector_.learner
+        return learner.network.loss_curve_ if isinstance(learner, Net) else []
 
     @property
     def strengths_(self) -> dict[str, float]:
@@ -279,19 +317,44 @@ def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
     return frame, labels, own_name if isinstance(own_name, str) and own_name else None
 
 
+def _notes(fields: list[Field], unlabelled: int, target: Target) -> list[str]:
+    notes = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled)
+    if len(target.classes) > 2:
+        classes = quoted(target.classes.tolist(), 5)
+        notes.append(f"There is no threshold, as there are more than two classes: {classes}.")
+    return notes + [
+        f'In column "{field.name}", {quoted(field.strays, 3)} was read as blank.'
+        for field in fields
+        if field.strays
+    ]
+
+
+def _encoded(columns: dict[str, Column], labels: Integers) -> tuple[list[Field], Sample]:
+    fields = [Field.of(name, column) for name, column in columns.items()]
+    matrix = encode(fields, list(columns.values()))
+    return fields, Sample(matrix, labels, np.ones(len(labels)), code_counts(fields))
+
+
 def _screen_for_leaks(
     found: Survey, labels: Integers, positive: int | None
 ) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
     """Return the columns to use, the leaks that are set aside, and those only suspected."""
     counts = np.bincount(labels)
     rarest = counts.argsort(kind="stable")[: 1 if len(counts) == 2 else _MOST_CLASSES_AUDITED]
-    reasons = {}
+    certain, reasons = {}, {}
     for name, column in found.columns.items():
-        whys = (audit.leak_reason(column, labels == label) for label in rarest)
-        if name not in found.kept and (why := next(filter(None, whys), None)):
+        if name in found.kept:
+            continue
+        # Copies of a row would make any of its values look decisive.
+        once = column._replace(values=column.values.filter(found.originals))
+        whys = (audit.leak_reason(once, labels[found.originals] == label) for label in rarest)
+        if audit.repeats_the_labels(column, labels):
+            certain[name] = "it repeats the labels"
+        elif why := next(filter(None, whys), None):
             reasons[name] = why
-    is_sure = positive is not None and len(labels) >= _FEWEST_ROWS_TO_DROP_A_LEAK
-    if not is_sure or len(reasons) == len(found.columns):
-        return found.columns, {}, reasons
-    columns = {name: column for name, column in found.columns.items() if name not in reasons}
-    return columns, {name: f"a leak: {why}" for name, why in reasons.items()}, {}
+    if positive is not None and len(labels) >= _FEWEST_ROWS_TO_DROP_A_LEAK:
+        certain, reasons = certain | reasons, {}
+    if len(certain) == len(found.columns):
+        return found.columns, {}, certain
+    columns = {name: column for name, column in found.columns.items() if name not in certain}
+    return columns, {name: f"a leak: {why}" for name, why in certain.items()}, reasons

@@ -9,12 +9,12 @@ import polars as pl
 
 from ranvier.errors import InputError
 from ranvier.tables.frames import quoted
-from ranvier.tables.spellings import level_keys, parse_dates, parse_numbers, tidy
+from ranvier.tables.spellings import NO, YES, level_keys, parse_dates, parse_numbers, tidy
 
 _PARSERS = {"number": parse_numbers, "date": parse_dates}
 _CONVENTIONS = {"number": ("point", "comma"), "date": ("dmy", "mdy", "ymd")}
 _OPTIONS = {"number": "decimal", "date": "dates"}
-_SAMPLE = 300
+_SAMPLE, _REFUSED_SHARE = 300, 0.25
 _STRAY_SHARE, _FEW_STRAYS, _MANY_VALUES = 0.05, 3, 10
 
 
@@ -66,6 +66,7 @@ def _read(column: pl.Series, kind: str | None) -> Column | _Readings:
         spans = column.cast(pl.Duration("ns")) if dtype == pl.Time else column
         column = spans.dt.total_microseconds() / 1e6
     if kind in (None, "date") and dtype in (pl.Date, pl.Datetime):
+        column = column.cast(pl.Datetime) if dtype == pl.Date else column.dt.replace_time_zone(None)
         return Column("date", column.dt.epoch("us") / 1e6)
     if kind == "number" and dtype == pl.Boolean:
         column = column.cast(pl.UInt8)
@@ -76,6 +77,10 @@ def _read(column: pl.Series, kind: str | None) -> Column | _Readings:
     text = column.cast(pl.String)
     if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
         text = tidy(text)
+    if kind == "number" and text.str.contains("^[tTfFyYnN]").any():
+        truths = dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0")
+        if (keys := level_keys(text)).drop_nulls().is_in(list(truths)).all():
+            text = keys.replace(truths)
     if kind:
         return _read_text(text, kind)
     sample = _sample(text)
@@ -91,8 +96,10 @@ def _mostly_read(readings: _Readings) -> bool:
     """A few values with a word among them, like 0, 1 and "2+", lose nothing as categories."""
     if not len(unread := readings.unread()):
         return True
-    few = unread.n_unique() <= _FEW_STRAYS or len(unread) <= _STRAY_SHARE * readings.text.count()
-    return few and readings.text.n_unique() - unread.n_unique() > _MANY_VALUES
+    words = unread.n_unique()
+    values = readings.text.n_unique() - words
+    few = words <= min(_MANY_VALUES, max(_FEW_STRAYS, values / _MANY_VALUES))
+    return (few or len(unread) <= _STRAY_SHARE * readings.text.count()) and values > _MANY_VALUES
 
 
 class Reader:
@@ -168,6 +175,6 @@ def check_strays(raw: pl.Series, column: Column, known: Sequence[str]) -> None:
     message = (
         f'column "{raw.name}" held {column.kind}s in training, but here it has {quoted(new, 3)}'
     )
-    if count > _STRAY_SHARE * len(raw):
+    if count > _REFUSED_SHARE * len(raw):
         raise InputError(f"{message}. Mend those values, or leave them blank.")
     warnings.warn(f"{message}; read as blank in {count:,} rows.", stacklevel=2)

@@ -1,5 +1,6 @@
 """A fitted table model: everything that scoring needs, and its form in a model file."""
 
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -13,11 +14,13 @@ from ranvier.errors import InputError
 from ranvier.readout import answer_columns, log_probabilities
 from ranvier.tables.columns import Reader, check_strays
 from ranvier.tables.encoding import Field, code_counts, encode, sources
-from ranvier.tables.frames import match_column, quoted
+from ranvier.tables.frames import as_text, match_column, quoted
 from ranvier.tables.learners import Learner
 from ranvier.tables.reasons import main_reasons
 from ranvier.tables.selection import LEARNERS, Calibration
 from ranvier.tables.spellings import tidy
+
+_ROWS_TO_JUDGE = 20
 
 
 class Detector(NamedTuple):
@@ -48,6 +51,15 @@ class Detector(NamedTuple):
         columns = reader.read(raw, [field.kind for field in self.fields])
         for series, column, field in zip(raw, columns, self.fields, strict=True):
             check_strays(series, column, field.strays)
+            if (
+                frame.height >= _ROWS_TO_JUDGE
+                and field.share_unknown(column.values) > field.unknown_share + 0.5
+            ):
+                warnings.warn(
+                    f'most values in column "{field.name}" are blank, new or far from those in '
+                    "training. Check its spelling and its units; the scores may be wrong.",
+                    stacklevel=4,
+                )
         return encode(self.fields, columns)
 
     def logits(self, matrix: Floats, threads: int) -> Floats:
@@ -85,8 +97,7 @@ class Detector(NamedTuple):
         names, sign = [field.name for field in self.fields], 1 if self.positive else -1
         columns, raw = list(map(names.index, self.strengths)), self._columns(frame)
         values = {
-            place: tidy(raw[place].cast(pl.String)).fill_null("blank").to_list()
-            for place in columns
+            place: tidy(as_text(raw[place])).fill_null("blank").to_list() for place in columns
         }
 
         def score(rows: Floats) -> Floats:

@@ -11,6 +11,7 @@ from ranvier.arrays import Array, Floats, Integers
 from ranvier.networks.scaling import sample_rows
 from ranvier.store import Record
 from ranvier.tables.columns import Column
+from ranvier.tables.spellings import NO, YES
 
 _MOST_LEVELS, _FEWEST_ROWS_A_LEVEL, _FEW_LEVELS = 1_000, 5, 20
 _BLANK = ""
@@ -28,6 +29,10 @@ class Field(NamedTuple):
     levels: Sequence[str]
     """A category's values that were common enough to learn about. All others share a last code."""
     strays: Sequence[str]
+    span: Sequence[float] = (-_LARGEST, _LARGEST)
+    """A number's range in training, widened."""
+    unknown_share: float = 1.0
+    """The share of training rows that were blank or of no listed level."""
 
     @classmethod
     def of(cls, name: str, column: Column) -> Self:
@@ -38,7 +43,34 @@ class Field(NamedTuple):
                 counts = counts.filter(pl.col("count") >= _FEWEST_ROWS_A_LEVEL)
             ranked = counts.sort("count", "level", descending=True)
             levels = ranked["level"].head(_MOST_LEVELS).to_list()
-        return cls(name, column.kind, levels, column.strays[:_MOST_LEVELS])
+        field = cls(name, column.kind, levels, column.strays[:_MOST_LEVELS])
+        if column.kind == "number" and column.values.count():
+            numbers = column.values.drop_nulls().to_numpy().clip(-_LARGEST, _LARGEST)
+            low, high = float(numbers.min()), float(numbers.max())
+            field = field._replace(span=(2 * low - high, 2 * high - low))
+        return field._replace(unknown_share=field.share_unknown(column.values))
+
+    def _codes(self, keys: pl.Series) -> Array:
+        """Each way of writing yes and no stands for the one that training saw."""
+        codes = {level: code for code, level in enumerate(self.levels)}
+        yes, no = ([codes[word] for word in words if word in codes] for words in (YES, NO))
+        if len(yes) == len(no) == 1 and len(codes.keys() - {_BLANK}) == 2:
+            codes |= dict.fromkeys(YES, yes[0]) | dict.fromkeys(NO, no[0])
+        other = len(self.levels)
+        return (
+            keys.fill_null(_BLANK)
+            .replace_strict(codes, default=other, return_dtype=pl.Int64)
+            .to_numpy()
+        )
+
+    def share_unknown(self, values: pl.Series) -> float:
+        """Return the share of values that are blank, new, or far outside the training range."""
+        if self.kind == "category":
+            known = (self._codes(values) < len(self.levels)) & values.is_not_null().to_numpy()
+            return 1 - float(known.mean())
+        return 1 - int(
+            values.clip(-_LARGEST, _LARGEST).is_between(self.span[0], self.span[1]).sum()
+        ) / len(values)
 
     @property
     def width(self) -> int:
@@ -46,9 +78,7 @@ class Field(NamedTuple):
 
     def features(self, values: pl.Series) -> list[Array]:
         if self.kind == "category":
-            codes, other = list(range(len(self.levels))), len(self.levels)
-            keys = values.fill_null(_BLANK)
-            return [keys.replace_strict(self.levels, codes, default=other).to_numpy()]
+            return [self._codes(values)]
         numbers = values.to_numpy().clip(-_LARGEST, _LARGEST)
         if self.kind == "number":
             return [numbers]

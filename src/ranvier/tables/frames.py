@@ -15,7 +15,12 @@ from ranvier.errors import InputError
 def as_series(values: Any, name: str = "") -> pl.Series:
     """Convert a column. One that mixes types becomes text, as it would be in a file."""
     if isinstance(values, pl.Series):
-        return values.alias(name)
+        is_extension = isinstance(values.dtype, pl.BaseExtension)
+        return (values.ext.storage() if is_extension else values).alias(name)
+    if (kind := str(getattr(values, "dtype", ""))).startswith(("period", "interval", "Sparse")):
+        values = values.dt.to_timestamp() if kind.startswith("period") else np.asarray(values)
+    elif kind == "category":
+        values = np.asarray(values, object)
     if not hasattr(values, "dtype"):
         values = np.array(values, object)
     if values.ndim != 1:
@@ -24,9 +29,14 @@ def as_series(values: Any, name: str = "") -> pl.Series:
         is_seconds = isinstance(values, np.ndarray) and values.dtype.kind == "M"
         return pl.Series(name, values.astype("M8[us]") if is_seconds else values)
     cells = [None if _is_missing(cell) else cell for cell in values]
-    if len({type(cell) for cell in cells if cell is not None}) == 1:
-        return pl.Series(name, cells, strict=False)
+    is_of_one_type = len({type(cell) for cell in cells if cell is not None}) == 1
+    if is_of_one_type and (series := pl.Series(name, cells, strict=False)).dtype != pl.Object:
+        return series
     return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    return values.dt.to_string("polars") if values.dtype == pl.Duration else values.cast(pl.String)
 
 
 def _is_missing(cell: Any) -> bool:
@@ -40,7 +50,15 @@ def as_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, pl.DataFrame):
         header, columns = X.columns, X.get_columns()
     elif hasattr(X, "iloc") and X.ndim == 2:
-        header, columns = list(X.columns), [column for _, column in X.items()]
+        header, columns = (
+            list(X.columns),
+            [
+                as_text(as_series(column)).cast(pl.Categorical)
+                if column.dtype == "category"
+                else column
+                for _, column in X.items()
+            ],
+        )
     else:
         rows = X if isinstance(X, np.ndarray) else np.array(X, object)
         if rows.ndim < 2:

@@ -24,6 +24,8 @@ class Target(NamedTuple):
 
 def natural(labels: pl.Series) -> pl.Series:
     """Give labels that were read as text the type that they are written in."""
+    if labels.dtype == pl.Categorical:
+        labels = labels.cast(pl.String)
     if labels.dtype.is_float():
         labels = labels.fill_nan(None)
     elif labels.dtype != pl.String:

@@ -91,14 +91,23 @@ class Net(NamedTuple):
     def learn(
         cls, sample: Sample, candidates: Sequence[Settings], seed: int, threads: int
     ) -> list[Self]:
-        [candidate], design = candidates, Design.fit(sample.matrix, sample.codes)
-        check_fits(
-            16 * len(sample.matrix) * len(design.origins), "a network on this table", "Use trees."
-        )
-        kind, given = candidate["network"], {k: v for k, v in candidate.items() if k != "network"}
+        [candidate] = candidates
+        net, X = cls.unfitted(sample, candidate, seed, threads)
+        net.network.fit(X, sample.labels, sample.weights)
+        return [net]
+
+    @classmethod
+    def unfitted(
+        cls, sample: Sample, settings: Settings, seed: int, threads: int
+    ) -> tuple[Self, Floats]:
+        """Also return the rows as the network reads them."""
+        design = Design.fit(sample.matrix, sample.codes)
+        size = 16 * len(sample.matrix) * len(design.origins)
+        check_fits(size, "a network on this table", "Use trees.")
+        kind, given = settings["network"], {k: v for k, v in settings.items() if k != "network"}
         network = _network_class(kind)(**{"random_state": seed, "n_jobs": threads} | given)
         X = design.apply(sample.matrix, dense=True, scale=network.scale)
-        return [cls(kind, design, network.fit(X, sample.labels, sample.weights))]
+        return cls(kind, design, network), X
 
     @classmethod
     def answer(cls, learners: Sequence[Self], matrix: Floats, threads: int) -> list[Floats]:

@@ -67,13 +67,16 @@ class TableOptions:
     split: Annotated[
         str,
         Option(
-            choice("auto", "random"), "random splits at random even if a clock orders the file."
+            choice("auto", "random"), "random splits at random even if a clock or groups are found."
         ),
     ] = "auto"
     keep: Annotated[
         Sequence[str], Option(NAMES, "Columns to use although the audit would set them aside.")
     ] = ()
     drop: Annotated[Sequence[str], Option(NAMES, "Columns to leave out.")] = ()
+    categorical: Annotated[
+        Sequence[str], Option(NAMES, "Columns of numbers that are codes, not amounts.")
+    ] = ()
     folds: Annotated[int, _FOLDS] = 5
     resample: Annotated[
         str | None,
@@ -91,7 +94,7 @@ class TableOptions:
     ] = None
     alert_budget: Annotated[
         float | None,
-        Option(_SOME_SHARE, "Set the threshold to alert on this share of rows at most."),
+        Option(_SOME_SHARE, "Set the threshold to alert on about this share of rows."),
     ] = None
     miss_cost: Annotated[
         float | None, Option(_COST, "Set the threshold by cost: what a missed positive costs.")

@@ -14,10 +14,13 @@ _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. 年]+)"
     r"(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., 月]+(?<c>\d{1,4})日?"
-    rf"(?:[t ,]+{_CLOCK}\s*(?:z|utc|gmt)?(?:(?<zone>[+-]\d\d):?(?<zone_minutes>\d\d)?)?)?$"
+    rf"(?:[t ,:]+{_CLOCK}\s*(?:z|[a-z]{{3,4}})?(?:[+-]\d\d:?(?:\d\d)?)?)?$"
 )
 _MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTHS = {name: str(number) for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+
+
+YES, NO = ("true", "1", "yes", "y", "t"), ("false", "0", "no", "n", "f")
 
 
 def tidy(text: pl.Series) -> pl.Series:
@@ -67,7 +70,10 @@ def _seconds_of_day() -> pl.Expr:
 
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
-    """Read dates as seconds since 1970 in UTC, by `order` where the spelling leaves it open."""
+    """Read dates as seconds since 1970, by `order` where the spelling leaves it open.
+
+    A time zone is passed over: it is the local hour that tells night from day.
+    """
     a, b, c = (pl.col(part) for part in "abc")
     named = [part.str.contains("^[a-z]") for part in (a, b)]
     year_first = (a.str.len_bytes() == 4) & ~named[0]
@@ -83,12 +89,8 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
     digits = year.str.len_bytes()
     year = pl.when(digits == 4).then(year).when(digits == 2).then(century + year)
     date = pl.concat_str(year, month.str.head(3).replace(_MONTHS), day, separator="-")
-    zone_sign = pl.when(pl.col("zone").str.starts_with("-")).then(-1).otherwise(1)
-    zone = 3600 * _number("zone").fill_null(0) + 60 * zone_sign * _number("zone_minutes").fill_null(
-        0
-    )
-    seconds = date.str.to_date("%Y-%m-%d", strict=False).dt.epoch(
-        "s"
-    ) + _seconds_of_day().fill_null(0)
-    parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
-    return parts.select(seconds - zone).to_series()
+    days = date.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
+    spelt = text.str.to_lowercase().str.replace(r"^(\d{4})-(\d\d)$", "$1-$2-01")
+    spelt = spelt.str.replace(r"^(\d\d?)([a-z]{3})(\d\d)", "$1-$2-$3")
+    parts = spelt.str.extract_groups(_DATE).struct.unnest()
+    return parts.select(days + _seconds_of_day().fill_null(0)).to_series()

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ranvier.arrays import Floats, Integers
+from ranvier.arrays import Array, Floats, Integers
 from ranvier.errors import InputError
 from ranvier.options import listed
 from ranvier.splits import spread_rows
 from ranvier.tables import audit
 from ranvier.tables.columns import Column, Reader
-from ranvier.tables.frames import find_column, find_columns
+from ranvier.tables.frames import find_column, find_columns, quoted
 from ranvier.tables.options import TableOptions
-from ranvier.tables.spellings import tidy
+from ranvier.tables.spellings import level_keys
 
-_FEW_COPIES, _SKEWING_SHARE = 5, 0.05
+# Shares of a class. Copies within a rare class are more often made than met, so they get more rope.
+_FEW_COPIES, _SKEWING_SHARE, _SKEWING_RARE_SHARE = 5, 0.05, 0.25
 
 
 class Survey(NamedTuple):
@@ -30,14 +31,18 @@ class Survey(NamedTuple):
     by_time: bool
     split: str
     """The kind of split, in words."""
+    originals: Array
+    """Marks the rows that are not mere copies of an earlier one."""
+    notes: list[str]
 
 
 def survey(
     frame: pl.DataFrame, labels: Integers, options: TableOptions, reader: Reader, seed: int
 ) -> Survey:
     names = frame.columns
-    keep, drop = (
-        find_columns(listed(getattr(options, o)), names, f"`{o}`") for o in ("keep", "drop")
+    keep, drop, categorical = (
+        find_columns(listed(getattr(options, option)), names, f"`{option}`")
+        for option in ("keep", "drop", "categorical")
     )
     time, group = (
         name and find_column(name, names, f"`{option}`")
@@ -47,8 +52,8 @@ def survey(
         raise InputError(f'column "{both.pop()}" is in both `keep` and `drop`.')
     if time and options.split == "random":
         raise InputError("`time` and `split` random ask for different splits; give one of them.")
-    columns = _read_columns(frame, reader, [name for name in drop if name != time])
-    clock = time or audit.find_clock({n: c for n, c in columns.items() if n not in keep})
+    columns = _read_columns(frame, reader, [name for name in drop if name != time], categorical)
+    clock = time or audit.find_clock(columns, labels)
     if clock and columns[clock].kind not in ("number", "date"):
         raise InputError(
             f'column "{clock}" holds neither dates nor numbers, so it cannot be `time`.'
@@ -62,6 +67,9 @@ def survey(
         if name != clock
         and (reason := audit.id_reason(name, column._replace(values=column.values.filter(firsts))))
     }
+    by_time = bool(time or (clock and not group and options.split == "auto"))
+    if not (group or by_time) and options.split == "auto":
+        group = audit.find_groups({n: c for n, c in usable.items() if n not in keep}, labels)
     if group:
         ids[group] = "it names the groups"
     reasons = dict(ids) | ({clock: "the clock: later rows lie beyond its range"} if clock else {})
@@ -77,24 +85,38 @@ def survey(
         listing = "; ".join(f'"{name}" is {why}' for name, why in list(reasons.items())[:5])
         raise InputError(f"no column is left to learn from. {listing}. Overrule that with `keep`.")
 
-    groups = _groups(frame[group]) if group else None
-    by_time = bool(time or (clock and not group and options.split == "auto"))
+    groups = audit.group_numbers(level_keys(frame[group])) if group else None
+    # Copies that share an ID are one record; others may be coincidences.
+    own_ids = {name: usable[name] for name in ids.keys() & usable.keys() - {group}}
+    records = audit.group_numbers(_row_keys(used | own_ids, len(labels))) if own_ids else None
+    copies, notes = _copies(used, labels, records), []
     if clock and by_time:
-        places, split = _time_places(columns[clock].values, groups), f'by time ("{clock}")'
+        places = _time_places(columns[clock].values, records if groups is None else groups)
+        split = f'by time ("{clock}")'
     elif groups is not None:
         places, split = spread_rows(labels, seed, groups), f'by group ("{group}")'
     else:
-        places, split = spread_rows(labels, seed, _copies(used, labels)), "at random, by class"
+        places, split = spread_rows(labels, seed, copies), "at random, by class"
+    dates = [name for name, column in used.items() if column.kind == "date"]
+    if dates and not by_time and options.split == "auto":
+        notes.append(
+            f"The split ignores the dates in {quoted(dates, 3)}. If one says when a row happened, "
+            "name it with `time`: these figures may flatter the model on later rows."
+        )
     excluded = {name: reasons[name] for name in names if name in reasons}
-    return Survey(used, excluded, [n for n in names if n in ids], keep, places, by_time, split)
+    ids_in_order, originals = [n for n in names if n in ids], pl.Series(copies).is_first_distinct()
+    return Survey(
+        used, excluded, ids_in_order, keep, places, by_time, split, originals.to_numpy(), notes
+    )
 
 
-def _read_columns(frame: pl.DataFrame, reader: Reader, dropped: list[str]) -> dict[str, Column]:
+def _read_columns(
+    frame: pl.DataFrame, reader: Reader, dropped: list[str], categorical: list[str]
+) -> dict[str, Column]:
     """A dropped column may still be the clock or an ID, but must not stop the work."""
     wanted = [column for column in frame if column.name not in dropped]
-    read = dict(
-        zip((c.name for c in wanted), reader.read(wanted, [None] * len(wanted)), strict=True)
-    )
+    kinds = ["category" if column.name in categorical else None for column in wanted]
+    read = dict(zip((c.name for c in wanted), reader.read(wanted, kinds), strict=True))
     for name in dropped:
         with contextlib.suppress(InputError):
             [read[name]] = reader.read([frame[name]], [None])
@@ -107,26 +129,16 @@ def _row_keys(columns: dict[str, Column], rows: int) -> pl.Series:
     return pl.DataFrame(values or {"row": range(rows)}).hash_rows()
 
 
-def _first_rows(keys: pl.Series) -> Integers:
-    """Name each set of equal keys by its first row, which does not depend on how they are spelt."""
-    rows = keys.alias("key").to_frame().with_row_index("row")
-    return rows.select(pl.col("row").min().over("key")).to_series().to_numpy().astype(np.intp)
-
-
-def _groups(column: pl.Series) -> Integers:
-    """A row with a blank is a group of its own."""
-    keys = tidy(column.cast(pl.String))
-    return np.where(keys.is_null().to_numpy(), np.arange(len(keys)), _first_rows(keys))
-
-
-def _copies(columns: dict[str, Column], labels: Integers) -> Integers:
+def _copies(columns: dict[str, Column], labels: Integers, records: Integers | None) -> Integers:
     """Group the copies of a row, unless they are a common case: many, or of several classes."""
-    sets = _first_rows(_row_keys(columns, len(labels)))
-    sizes, mixed = np.bincount(sets)[sets], np.bincount(sets, labels != labels[sets])[sets] > 0
-    common = (sizes > _FEW_COPIES) & (
-        mixed | (sizes > _SKEWING_SHARE * np.bincount(labels)[labels])
-    )
-    return np.where(common, np.arange(len(labels)), sets)
+    sets, counts = audit.group_numbers(_row_keys(columns, len(labels))), np.bincount(labels)
+    sizes, own = np.bincount(sets)[sets], np.empty_like(labels)
+    own[sets] = labels
+    mixed = np.bincount(sets, labels != own[sets])[sets] > 0
+    most = counts * np.where(counts < counts.max() / 2, _SKEWING_RARE_SHARE, _SKEWING_SHARE)
+    common = (sizes > _FEW_COPIES) & (mixed | (sizes > most[labels]))
+    apart = np.arange(len(labels)) if records is None else records
+    return np.where(common, len(labels) + apart, sets)
 
 
 def _time_places(times: pl.Series, groups: Integers | None) -> Floats:

@@ -10,11 +10,15 @@ from ranvier.files import check_writable
 from ranvier.workflow.settings import resolve
 
 
+def stem(data: str) -> str:
+    source = Path(data).absolute()
+    return source.resolve().name if source.is_dir() else source.stem
+
+
 def output_paths(data: str, out: Path | None, *, force: bool) -> tuple[Path, Path]:
     """Return where the model and its report go."""
-    source = Path(data).absolute()
-    model = out or Path(f"{source.resolve().name if source.is_dir() else source.stem}.ranvier")
-    if model.suffix == ".html" or model.resolve() == source.resolve():
+    model = out or Path(f"{stem(data)}.ranvier")
+    if model.suffix == ".html" or model.resolve() == Path(data).resolve():
         raise InputError("`out` names the model file, such as model.ranvier.")
     check_writable(model, force=force)
     check_writable(report := model.with_suffix(".html"), force=force)

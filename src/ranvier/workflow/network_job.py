@@ -4,13 +4,19 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ranvier.analysis.health import check_health, fallen_silent
 from ranvier.metrics import figures
-from ranvier.networks.estimators import NETWORKS
 from ranvier.networks.scaling import sample_rows
 from ranvier.networks.training import Progress
 from ranvier.report import network as sections
 from ranvier.report.page import Page
-from ranvier.report.scores import UNTESTED, confusion_section, settings_section, verdict
+from ranvier.report.scores import (
+    UNTESTED,
+    confusion_section,
+    overfitting,
+    settings_section,
+    verdict,
+)
 from ranvier.workflow.parts import array_parts
 from ranvier.workflow.scoring import network_predictions
 from ranvier.workflow.settings import Settings
@@ -22,7 +28,7 @@ def run(
     data: str, test: str | None, settings: Settings, progress: Callable[..., None]
 ) -> tuple[Any, Page, dict[str, Any]]:
     kind = settings.fit.model
-    model = NETWORKS[kind](**settings.network)
+    model = settings.estimator()
     train, testing = array_parts(data, test, settings.fit.test_size, model.random_state)
     watch = {
         name: (sample_rows(part.X, _WATCHED_ROWS[name]), sample_rows(part.y, _WATCHED_ROWS[name]))
@@ -45,16 +51,22 @@ def run(
         UNTESTED,
         f"It classifies {scores['accuracy']:.2%} of {len(X):,} training rows correctly.",
     ]
+    findings = check_health(model, *train) or fallen_silent(layers)
+    on_training = model.score(*watch["training"])
+    advice = overfitting(on_training, scores, pictures=X.ndim > 2) if testing else []
     page = Page(
         f"A {kind} network",
         [
             *(verdict(scores, detects=False) if testing else untested),
+            *map(str, findings),
+            *advice,
             f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, "
             f"in {seconds:.1f} s.",
         ],
         [
             sections.learning_section(model),
             sections.layers_section(layers, scores["accuracy"], spiking=kind == "spiking"),
+            sections.health_section(findings),
             confusion_section(predictions),
             sections.mistakes_section(model, X, predictions),
             *([sections.spikes_section(model, X)] if kind == "spiking" else []),
@@ -65,6 +77,7 @@ def run(
         "model": kind,
         "training": {"rows": len(train.X), "epochs": model.n_iter_, "seconds": seconds},
         "layers": [layer._asdict() for layer in layers],
+        "findings": [finding.as_json() for finding in findings],
         "test": scores if testing else None,
     }
     return model, page, summary

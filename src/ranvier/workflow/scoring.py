@@ -11,7 +11,7 @@ from ranvier.arrays import Array, Floats, Integers
 from ranvier.data.sources import is_table, scoring_rows
 from ranvier.errors import InputError
 from ranvier.inputs import class_indices
-from ranvier.metrics import Predictions, figures
+from ranvier.metrics import Predictions, figures, redundancy
 from ranvier.readout import answer_columns
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
@@ -42,6 +42,11 @@ def _predictions(
             f"no test label, such as {unseen[0]!r}, is one of the model's classes, such as "
             f"{classes[0]!r}."
         )
+    if len(classes) == 2 and unseen and not np.isin([0, 1], truth).all():
+        raise InputError(
+            f"the test rows have the label {unseen[0]!r} in place of one of the model's classes, "
+            f"{classes[0]!r} and {classes[1]!r}. Code them as in training."
+        )
     if len(unseen) > max(100, len(classes)):
         raise InputError(f"the test rows have {len(unseen):,} labels that the model never saw.")
     return Predictions(
@@ -58,14 +63,18 @@ def network_predictions(model: Any, X: Array, y: Array) -> Predictions:
 
 def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) -> Predictions:
     """Rows without a label are left out."""
-    from ranvier.tables.frames import find_column
+    from ranvier.tables.audit import group_numbers
+    from ranvier.tables.frames import find_column, match_column
     from ranvier.tables.labels import class_places, natural
 
     labels = natural(frame[find_column(target, frame.columns, "the labels")])
     truth, unseen = class_places(labels, model.classes_)
     probability = model.predict_proba(frame)[truth >= 0]
     chosen = model.detector_.choose(probability)
-    return _predictions(model, truth[truth >= 0], list(map(str, unseen)), chosen, probability)
+    found = _predictions(model, truth[truth >= 0], list(map(str, unseen)), chosen, probability)
+    ids = (match_column(name, frame.columns) for name in model.detector_.ids)
+    groups = (group_numbers(frame[name].filter(truth >= 0)) for name in ids if name)
+    return found._replace(redundancy=max((redundancy(g, found.truth) for g in groups), default=1))
 
 
 def _open(

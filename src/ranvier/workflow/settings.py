@@ -41,6 +41,13 @@ class Settings(NamedTuple):
     """`TableClassifier`'s parameters, or None if a network reads the rows as they are."""
     network: dict[str, Any]
 
+    def estimator(self) -> Any:
+        import ranvier
+
+        if self.table is not None:
+            return ranvier.TableClassifier(**self.table)
+        return getattr(ranvier, f"{self.fit.model.capitalize()}Classifier")(**self.network)
+
 
 def take_options(kind: type, typed: dict[str, str]) -> dict[str, Any]:
     """Remove the options of the dataclass `kind` from `typed`, and return their values."""
@@ -48,19 +55,22 @@ def take_options(kind: type, typed: dict[str, str]) -> dict[str, Any]:
     return {name: known[name].parse(name, typed.pop(name)) for name in list(typed) if name in known}
 
 
-def resolve(typed: Mapping[str, str], *, table: bool) -> Settings:
-    """Check every option, and settle what `auto` means for data that is or is not a `table`."""
+def resolve(typed: Mapping[str, str], *, table: bool, network: bool = False) -> Settings:
+    """Check every option, and settle what `auto` means for data that is or is not a `table`.
+
+    `network` makes it mean a network in any case.
+    """
     rest = {"random_state": str(DEFAULT_SEED)} | dict(typed)
     fit, parameters = FitOptions(**take_options(FitOptions, rest)), None
     if not table and (fit.target or fit.sheet):
         raise InputError(f"`{'target' if fit.target else 'sheet'}` applies to tables only.")
     if table or fit.model in ("logistic", "trees"):
         parameters = take_options(TableOptions, rest)
-    if fit.model == "auto" and (rest or not table):
+    if fit.model == "auto" and (rest or network or not table):
         fit.model = (
             "neural" if table and rest.keys() <= options_of(NetworkOptions).keys() else "spiking"
         )
-    network = take_options(NETWORK_OPTIONS[fit.model], rest) if fit.model in NETWORK_OPTIONS else {}
+    own = take_options(NETWORK_OPTIONS[fit.model], rest) if fit.model in NETWORK_OPTIONS else {}
     for name in rest:
         where = (
             "data that is not a table"
@@ -69,5 +79,5 @@ def resolve(typed: Mapping[str, str], *, table: bool) -> Settings:
         )
         raise InputError(f"`{name}` does not apply to {where}.")
     if parameters is not None:
-        parameters |= {"model": fit.model, "network": network or None}
-    return Settings(fit, parameters, network)
+        parameters |= {"model": fit.model, "network": own or None}
+    return Settings(fit, parameters, own)

@@ -10,7 +10,13 @@ import polars as pl
 from ranvier.metrics import Predictions, figures
 from ranvier.report import table as sections
 from ranvier.report.page import Page
-from ranvier.report.scores import UNTESTED, confusion_section, settings_section, verdict
+from ranvier.report.scores import (
+    UNTESTED,
+    confusion_section,
+    overfitting,
+    settings_section,
+    verdict,
+)
 from ranvier.tables.classifier import TableClassifier
 from ranvier.workflow.parts import table_parts
 from ranvier.workflow.scoring import table_predictions
@@ -20,7 +26,7 @@ from ranvier.workflow.settings import Settings
 def run(
     data: str, test: str | None, settings: Settings, progress: Callable[..., None]
 ) -> tuple[Any, Page, dict[str, Any]]:
-    model = TableClassifier(**settings.table or {})
+    model: TableClassifier = settings.estimator()
     train, testing, target = table_parts(model, data, test, settings.fit)
     start = time.perf_counter()
     model.fit(
@@ -52,7 +58,32 @@ def run(
         "without_strongest": ablation._asdict() if ablation else None,
         "test": scores,
     }
+    if model.loss_curve_:
+        page, summary["findings"] = _with_health(page, model, train, target, scores)
     return model, page, summary
+
+
+def _with_health(
+    page: Page,
+    model: TableClassifier,
+    train: pl.DataFrame,
+    target: str,
+    scores: dict[str, Any] | None,
+) -> tuple[Page, list[dict[str, Any]]]:
+    """Add what only a network has: its findings and its loss."""
+    from ranvier.analysis.health import check_health
+    from ranvier.report.network import health_section, loss_plot
+
+    findings, advice = check_health(*model.as_network(train, target)), []
+    if scores:
+        on_training = np.diagonal(table_predictions(model, train, target).confusion).sum()
+        advice = overfitting(on_training / sum(model.class_counts_), scores, pictures=False)
+    health = health_section(findings)
+    health = health._replace(blocks=[*health.blocks, loss_plot(model.loss_curve_)])
+    return page._replace(
+        verdict=[*page.verdict[:2], *map(str, findings), *advice, *page.verdict[2:]],
+        sections=[*page.sections[:-1], health, page.sections[-1]],
+    ), [finding.as_json() for finding in findings]
 
 
 def _without_strongest(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ranvier.arrays import Array, Floats
 from ranvier.networks.cpu.events import BLOCK, whole_tiles
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.tables import BLOCK_ROWS, STAGE, Scratch, Shared
-from ranvier.networks.network import Dense, Network
+from ranvier.networks.network import Network
 
 _CACHE_LINE = 64
 
@@ -94,12 +93,7 @@ class Layout:
         return parameters
 
     def unpack(self, parameters: Floats) -> Network:
-        def blank(layers: tuple[Dense, ...]) -> tuple[Dense, ...]:
-            return tuple(Dense(*map(np.empty_like, layer)) for layer in layers)
-
-        network = replace(
-            self.network, layers=blank(self.network.layers), heads=blank(self.network.heads)
-        )
+        network = self.network.map(np.empty_like)
         for piece, place in self._windows(network, parameters):
             piece[...] = place
         return network

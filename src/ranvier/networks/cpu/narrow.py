@@ -138,7 +138,12 @@ def _update(job: Job, number: int, chunk: Chunk) -> None:
 @entry_point
 def work_narrow(job: Job) -> None:
     """Learn from the chunks, alone. Each stage is one block, so a stage's number is its block's."""
-    source, values, blocks, stages = job.source, job.shared.values, job.shared.blocks, job.shared.stages
+    source, values, blocks, stages = (
+        job.source,
+        job.shared.values,
+        job.shared.blocks,
+        job.shared.stages,
+    )
     last, inputs = len(stages) - 1, part(values, blocks[0].spikes, stages[0].width)
     for turn in range(len(job.chunks)):
         chunk = job.chunks[turn]

@@ -3,11 +3,10 @@
 import numpy as np
 
 from ranvier.arrays import Floats
-from ranvier.simd.compiler import entry_point
-from ranvier.networks.cpu.events import BLOCK
-from ranvier.networks.cpu.forward import draw_dropout
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.cpu import launch
+from ranvier.networks.cpu.events import BLOCK
+from ranvier.networks.cpu.forward import draw_dropout
 from ranvier.networks.cpu.layout import Layout, aligned_zeros
 from ranvier.networks.cpu.narrow import is_narrow, work_narrow
 from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
@@ -15,6 +14,7 @@ from ranvier.networks.cpu.sharing import share_out
 from ranvier.networks.cpu.signals import FINISHED
 from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Job, Results
 from ranvier.networks.network import Network
+from ranvier.simd.compiler import entry_point
 
 _COUNTERS_A_LINE = 16
 _ROWS_FOR_DENSITY = 32

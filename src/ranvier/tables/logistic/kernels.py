@@ -11,7 +11,7 @@ from ranvier.simd.vectors import Vector, maximum, total, zeros
 
 LANES = 16
 PANEL_ROWS = 96
-_SMALLEST, _FLAT, _SURE = 1e-300, 1e-14, 36.0
+_SMALLEST, _FLAT = 1e-300, 1e-14
 
 type Columns = tuple[Array, Array, Floats]
 """A CSC array's starts, rows and values."""
@@ -33,7 +33,7 @@ def _judge(rows: Rows, first: int, scores: Vector, totals: Floats) -> Vector:
     weights = load_some(rows.weights, first, len(rows.signs) - first, LANES)
     margin = scores * signs
     distance = maximum(margin, 0.0 - margin)
-    odds = exp(0.0 - distance) * (distance <= _SURE)
+    odds = exp(0.0 - distance)
     miss = (odds + (1.0 - odds) * (margin <= 0.0)) / (1.0 + odds)
     store(rows.miss, first // LANES, miss)
     mass, loss = weights * miss, weights * (log(1.0 + odds) + maximum(0.0, 0.0 - margin))

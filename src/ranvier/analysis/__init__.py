@@ -1,0 +1,1 @@
+"""Looking inside models. These return data; `report` draws it."""

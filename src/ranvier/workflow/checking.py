@@ -1,0 +1,48 @@
+"""`check`: the gradient check and the first updates of the network that `fit` would train."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ranvier.data.sources import is_table
+from ranvier.workflow.settings import resolve
+
+_COORDINATES = 20
+
+
+def check(
+    data: str, typed: Mapping[str, str], test: str | None
+) -> tuple[list[str], dict[str, Any]]:
+    """Return the lines to print and the summary."""
+    settings = resolve(typed, table=is_table(data), network=True)
+
+    from ranvier.analysis.gradients import check_gradients
+    from ranvier.analysis.health import Finding, check_health
+    from ranvier.workflow.parts import array_parts, table_parts
+
+    model = settings.estimator()
+    if settings.table is None:
+        (X, y), _ = array_parts(data, test, settings.fit.test_size, model.random_state)
+    else:
+        train, _, target = table_parts(model, data, test, settings.fit)
+        model, X, y = model.as_network(train, target)
+    findings = check_health(model, X, y)
+    gradients = check_gradients(model, X, y, coordinates=_COORDINATES)
+    for name in gradients.faulty:
+        layer = int(name.split()[1]) if name[0] != "o" else len(model.start(X, y).network.layers)
+        evidence = f"the kernels disagree with differences on {name}, which is a fault in Ranvier"
+        findings.append(Finding(layer, "wrong gradient", evidence, {"dtype": "float64"}, False))
+    checked = sum(each.checked for each in gradients.parameters)
+    set_aside = sum(each.set_aside for each in gradients.parameters)
+    lines = [
+        *(
+            map(str, findings)
+            if findings
+            else ["Nothing is amiss at its start or in its first updates."]
+        ),
+        f"The gradient check {'fails' if gradients.faulty else 'passes'} on {checked:,} "
+        f"coordinates; {set_aside:,} more lie at a kink and were set aside.",
+    ]
+    return lines, {
+        "findings": [finding.as_json() for finding in findings],
+        "gradients": [each._asdict() for each in gradients.parameters],
+    }
