@@ -21,7 +21,6 @@ COURSE = (
         ("digits --no-scale", 0, "unscaled input"),
         (f"digits --model neural --init lecun {DEEP}", 1, "vanishing gradients"),
         (f"digits --model neural --init lecun {DEEP}", 9, "vanishing activations"),
-        ("digits --model neural --optimizer sgd --learning-rate 1", 3, "dead units"),
         ("digits --optimizer sgd --learning-rate 100", 4, "diverging learning rate"),
         ("digits --learning-rate 1e-9", 4, "too little training"),
     ],
@@ -36,11 +35,17 @@ def test_a_fault_is_diagnosed_and_its_option_cures_it(arguments, layer, cause, r
         assert ranvier("fit", *cured, "--json").json["test"]["accuracy"] > 0.85
 
 
-def test_a_layer_that_always_fires(ranvier):
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--spike-threshold 0 --seed 0", "always-firing layer"),
+        ("--model neural --seed 2", "dead units"),
+    ],
+)
+def test_one_neuron_on_positive_input_fires_always_or_never(options, cause, ranvier):
     np.savez("a", X=np.random.default_rng(0).uniform(1, 2, (200, 1)), y=np.arange(200) % 2)
-    options = ["--hidden", 1, "--no-scale", "--spike-threshold", 0, "--json"]
-    [finding] = ranvier("check", "a.npz", *options).json["findings"]
-    assert finding["cause"] == "always-firing layer"
+    checked = ranvier("check", "a.npz", "--hidden", 1, "--no-scale", *options.split(), "--json")
+    assert [finding["cause"] for finding in checked.json["findings"]] == [cause]
 
 
 @pytest.mark.parametrize("seed", range(3))
