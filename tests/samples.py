@@ -36,3 +36,15 @@ def payments(rows=1_500, seed=0):
         "age": pl.Series(rng.integers(18, 80, rows)).scatter(np.arange(0, rows, 9), None),
         "fraud": (risk > rng.logistic(size=rows)).astype(int),
     })  # fmt: skip
+
+
+def write_cifar_folder(folder):
+    """Write noisy images whose brightest colour is their class, and return the test part."""
+    rng, labels = np.random.default_rng(0), np.arange(30) % 3
+    folder.mkdir(parents=True)
+    for name in ("data_batch_1", "data_batch_2", "test_batch"):
+        planes = rng.integers(0, 150, (30, 3, 1024)) + 100 * np.eye(3, dtype=int)[labels, :, None]
+        np.column_stack([labels, planes.reshape(30, -1)]).astype("u1").tofile(
+            folder / f"{name}.bin"
+        )
+    return planes.reshape(30, 3, 32, 32).transpose(0, 2, 3, 1), labels

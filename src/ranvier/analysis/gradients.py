@@ -35,7 +35,8 @@ def check_gradients(
 ) -> GradientReport:
     """Compare a gradient with central differences in float64, parameter by parameter.
 
-    `check_gradients(model, X, y)` checks a network, fitted or not, on a few of the rows.
+    `check_gradients(model, X, y)` checks a network, fitted or not, on a few of the rows. The
+    model may be any `torch.nn.Module`: it returns logits, or y maps its output to a loss.
 
     `check_gradients(function, gradient, parameters)` checks your own. `parameters` is an array,
     or a list or dictionary of arrays; `function(parameters)` returns a number; `gradient` has the
@@ -49,8 +50,16 @@ def check_gradients(
     Option(whole(1, 10**12), "").check("coordinates", coordinates)
     probe = Probe(epsilon, tolerance, coordinates, np.random.default_rng(random_state))
     if isinstance(subject, NetworkClassifier):
-        network, examples, recipe, _ = subject.start(first, second, fitted=True)
-        return check_network(network, examples.sample(_ROWS), recipe, probe)
+        start = subject.start(first, second, fitted=True)
+        if start.backend.name == "numba" and isinstance(start.network, Network):
+            return check_network(start.network, start.examples.sample(_ROWS), start.recipe, probe)
+        from ranvier.analysis.modules import check_estimator
+
+        return check_estimator(start, probe)
+    if hasattr(subject, "named_parameters"):
+        from ranvier.analysis.modules import check_module
+
+        return check_module(subject, first, second, probe)
     if not callable(subject):
         raise InputError(f"check_gradients takes a network or a function, not {subject!r}.")
     return check_function(subject, first, second, probe)
@@ -72,7 +81,7 @@ def engine_gradient(
 def check_network(
     network: Network, examples: Examples, recipe: Recipe, probe: Probe
 ) -> GradientReport:
-    network = network.map(lambda values: values.astype(float))
+    network = network.in_float64()
     slopes, masks = engine_gradient(network, examples, recipe)
     losses = (_local_losses if network.heads else _whole_losses)(network, examples, masks)
     numbers = range(1, len(network.layers))

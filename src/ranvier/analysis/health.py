@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from ranvier.analysis.vitals import Vitals, take_vitals
+from ranvier.errors import InputError
 from ranvier.networks.classifier import LayerScore, NetworkClassifier
 from ranvier.networks.estimators import SpikingClassifier
 from ranvier.options import as_arguments
@@ -25,15 +26,12 @@ class Finding(NamedTuple):
     """0 is the input, 1 the first hidden layer, and the highest the output."""
     cause: str
     evidence: str
-    change: Change
-    """Parameters that remove the cause, for `set_params`."""
-    tried: bool = True
-    """False if no change that was tried removed it, so that this one is only the likeliest."""
-
-    @property
-    def option(self) -> str:
-        """The change as it is typed on the command line."""
-        return as_arguments(self.change)
+    option: str
+    """What to change: as it is typed on the command line or, for a PyTorch module, in words."""
+    change: Change | None = None
+    """The same as parameters, for `set_params`."""
+    tried: bool = False
+    """True if the change was tried, and removed the cause."""
 
     def as_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("layer", "cause", "evidence", "option")}
@@ -50,11 +48,14 @@ class _Symptom(NamedTuple):
     remedies: Sequence[Change]
 
 
-def check_health(model: NetworkClassifier, X: ArrayLike, y: ArrayLike) -> list[Finding]:
+def check_health(model: Any, X: ArrayLike, y: ArrayLike) -> list[Finding]:
     """Return what would keep `model` from learning these rows. The model is not changed.
 
-    Each finding's change is tried: it is the first that leaves the fewest findings.
+    Each finding's change is tried: it is the first that leaves the fewest findings. Any
+    `torch.nn.Module` that returns logits is checked too, at its start only.
     """
+    if not isinstance(model, NetworkClassifier):
+        return _check_module(model, X, y)
     model = clone(model).set_params(random_state=as_seed(model.random_state))
     outcomes: dict[str, set[str]] = {}
 
@@ -70,8 +71,26 @@ def check_health(model: NetworkClassifier, X: ArrayLike, y: ArrayLike) -> list[F
         change = next((each for each in remedies if not causes_after(each)), None) or min(
             remedies, key=lambda each: (cause in causes_after(each), len(causes_after(each)))
         )
-        findings.append(Finding(layer, cause, evidence, change, cause not in causes_after(change)))
+        cured = cause not in causes_after(change)
+        findings.append(Finding(layer, cause, evidence, as_arguments(change), change, cured))
     return findings
+
+
+def _check_module(module: Any, X: ArrayLike, y: ArrayLike) -> list[Finding]:
+    if not hasattr(module, "named_parameters"):
+        raise InputError(f"check_health takes a network or a PyTorch module, not {module!r}.")
+    from ranvier.analysis.modules import module_vitals
+
+    vitals, spiking = module_vitals(module, X, y)
+    found = list(_at_the_start(vitals, [{"scale": True}], spiking=spiking))
+    advice = "He's weights (torch.nn.init.kaiming_normal_)"
+    if found and not found[0].layer:
+        advice = "scaling the input to about 1"
+    first: dict[str, Finding] = {}
+    for layer, cause, evidence, _ in found:
+        option = "another threshold" if cause.endswith("layer") else advice
+        first.setdefault(cause, Finding(layer, cause, evidence, option))
+    return list(first.values())
 
 
 def fallen_silent(layers: Sequence[LayerScore]) -> list[Finding]:
@@ -81,8 +100,7 @@ def fallen_silent(layers: Sequence[LayerScore]) -> list[Finding]:
             number,
             "silent layer",
             f"after training, {layer.firing_share:.1%} of layer {number}'s neurons fire",
-            {"learning_rate": None, "weight_decay": 0},
-            tried=False,
+            "a lower --learning-rate or --weight-decay",
         )
         for number, layer in enumerate(layers, 1)
         if layer.firing_share < _SILENT

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,14 @@ import numpy as np
 from ranvier.analysis.gradients import engine_gradient
 from ranvier.arrays import Array, Floats
 from ranvier.errors import DivergenceError
-from ranvier.networks import cpu
 from ranvier.networks.backend import OptimizerState
-from ranvier.networks.network import Network
+from ranvier.networks.network import AnyNetwork, Network
 from ranvier.networks.training import Start, train
 from ranvier.readout import log_probabilities
 
 _WATCHED_POTENTIALS, _MOST_WATCHED_ROWS = 2**21, 256
-_TRIAL_UPDATES, _LARGEST_BATCH, _TRIAL_ROWS = 120, 512, 4_096
-_SURE = 0.999
+_TRIAL_UPDATES, _TRIAL_ROWS, _TRIAL_PRODUCTS = 120, 4_096, 2**35
+SURE = 0.999
 
 
 class LayerVitals(NamedTuple):
@@ -47,74 +47,93 @@ class Vitals(NamedTuple):
     """The trial's largest relative change in a layer, times the trials in a whole run."""
 
 
-def _size(values: Array) -> float:
+def root_mean_square(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values, dtype=float))))
 
 
-def _layers(network: Network, X: Array) -> list[LayerVitals]:
-    layers = []
-    for (weights, _), potentials in zip(network.layers, cpu.potentials(network, X), strict=False):
-        fired = potentials > network.dynamics.neuron.threshold
+def feature_sizes(X: Array) -> Floats:
+    rows = X.reshape(len(X), -1)
+    squares, counts = np.square(rows).sum(axis=0), np.count_nonzero(rows, axis=0)
+    sizes: Floats = np.sqrt(squares[counts > 0] / counts[counts > 0])
+    return sizes
+
+
+def _layers(start: Start, network: AnyNetwork, X: Array) -> list[LayerVitals]:
+    layers, recorded = [], start.backend.potentials(network, X)
+    for weights, potentials in zip(start.network.matrices, recorded, strict=False):
+        fired = (potentials > network.dynamics.neuron.threshold).reshape(-1, weights.shape[1])
         is_symmetric = weights.shape[1] > 1 and bool((weights == weights[:, :1]).all())
-        dead = float(np.mean(~fired.any(axis=(0, 1))))
-        layers.append(LayerVitals(is_symmetric, _size(potentials[:, 0]), float(fired.mean()), dead))
+        size, dead = root_mean_square(potentials[:, 0]), float(np.mean(~fired.any(axis=0)))
+        layers.append(LayerVitals(is_symmetric, size, float(fired.mean()), dead))
     return layers
 
 
 def _error_shares(start: Start) -> list[float]:
     """A bias's gradient on one row is the error that reaches its layer."""
-    network, examples, recipe, _ = start
-    if network.heads:
+    network, examples, recipe, _, backend = start
+    if backend.name != "numba" or not isinstance(network, Network) or network.heads:
         return []
     rows, sizes = examples.sample(8), np.zeros(len(network.layers))
     for row in range(len(rows.X)):
         slopes, _ = engine_gradient(network, rows.take(np.array([row])), recipe._replace(dropout=0))
-        sizes += [_size(layer.bias) * len(layer.bias) ** 0.5 for layer in slopes.layers]
+        sizes += [root_mean_square(layer.bias) * len(layer.bias) ** 0.5 for layer in slopes.layers]
     return [float(size / sizes[-1]) for size in sizes[:-1] if sizes[-1]]
+
+
+def _trial(start: Start) -> tuple[Start, int]:
+    """Return a short run of training, at the fewest steps, and its number of updates."""
+    network, examples, recipe, plan, _ = start
+    dynamics = network.dynamics._replace(steps=plan.early_steps or network.dynamics.steps)
+    affordable = _TRIAL_PRODUCTS // (network.size * dynamics.steps)
+    batch_size = min(recipe.batch_size, int(np.clip(affordable // _TRIAL_UPDATES, 32, 512)))
+    updates = min(
+        _planned_updates(start), int(np.clip(affordable // batch_size, 20, _TRIAL_UPDATES))
+    )
+    rows = examples.sample(min(_TRIAL_ROWS, batch_size * max(1, updates // 3)))
+    batches = math.ceil(len(rows.X) / batch_size)
+    plan = plan._replace(epochs=math.ceil(updates / batches), patience=None, early_steps=None)
+    recipe, network = recipe._replace(batch_size=batch_size), replace(network, dynamics=dynamics)
+    return Start(network, rows, recipe, plan, start.backend), plan.epochs * batches
+
+
+def _planned_updates(start: Start) -> int:
+    return start.plan.epochs * math.ceil(len(start.examples.X) / start.recipe.batch_size)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def take_vitals(start: Start) -> Vitals:
-    network, examples, recipe, plan = start
-    row_size = network.dynamics.steps * sum(network.widths[1:])
-    X = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 4, _MOST_WATCHED_ROWS))).X
-    scaled = (X.reshape(len(X), -1) - network.scaling.offset) * network.scaling.gain
-    squares, counts = np.square(scaled).sum(axis=0), np.count_nonzero(scaled, axis=0)
-    [logits] = cpu.respond(network, X, threads=1).logits
-    rows, batch_size = examples.sample(_TRIAL_ROWS), min(recipe.batch_size, _LARGEST_BATCH)
-    rows = rows.sample(batch_size * _TRIAL_UPDATES)
-    batches = math.ceil(len(rows.X) / batch_size)
-    planned = plan.epochs * math.ceil(len(examples.X) / recipe.batch_size)
-    epochs = math.ceil(min(planned, _TRIAL_UPDATES) / batches)
-    vitals = Vitals(
-        input_sizes=np.sqrt(squares[counts > 0] / counts[counts > 0]),
-        threshold=network.dynamics.neuron.threshold,
-        before=_layers(network, X),
-        error_shares=_error_shares(start),
-        sure_share=float(np.mean(~(log_probabilities(logits).max(axis=1) < math.log(_SURE)))),
-        learning_rate=plan.learning_rate,
-        updates=epochs * batches,
-    )
-    trial = Start(
-        network,
-        rows,
-        recipe._replace(batch_size=batch_size),
-        plan._replace(epochs=epochs, patience=None),
-    )
+    network, examples, _, plan, backend = start
+    places = examples.X[0].size // network.widths[0]
+    row_size = network.dynamics.steps * sum(network.widths[1:]) * places
+    X = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 8, _MOST_WATCHED_ROWS))).X
+    (trial, updates), chance = _trial(start), math.log(max(2, network.outputs))
     try:
-        trained, _, history = train(trial, OptimizerState(), threads=1)
+        trained, _, history = train(trial, OptimizerState())
+        trained, loss = replace(trained, dynamics=network.dynamics), history.loss[-1]
+        divergence = (
+            f"the loss rose to {loss:.3g}" if loss > 2 * max(history.loss[0], chance) else None
+        )
     except DivergenceError as error:
-        return vitals._replace(divergence=error.symptom)
-    chance = math.log(max(2, network.outputs))
-    if history.loss[-1] > 2 * max(history.loss[0], chance):
-        return vitals._replace(divergence=f"the loss rose to {history.loss[-1]:.3g}")
+        trained, loss, divergence = network, math.inf, error.symptom
     moves = [
-        _size(new.weights - old.weights) / (_size(old.weights) or 1)
-        for old, new in zip(network.layers, trained.layers, strict=True)
+        root_mean_square(new - old) / (root_mean_square(old) or 1)
+        for old, new in zip(network.matrices, trained.matrices, strict=True)
     ]
-    movement = max(moves) * planned / vitals.updates
-    return vitals._replace(
-        recovers=history.loss[-1] < chance / 2,
-        after=_layers(trained, X),
-        projected_movement=movement,
+    # Batch norm has no figures to go by until it has trained.
+    after, first = _layers(start, trained, X), trained if network.image else network
+    [logits] = backend.respond(first, X).logits
+    return Vitals(
+        input_sizes=feature_sizes(
+            (X.reshape(len(X), -1) - network.scaling.offset) * network.scaling.gain
+        ),
+        threshold=network.dynamics.neuron.threshold,
+        before=[] if network.image and divergence else _layers(start, first, X),
+        error_shares=_error_shares(start),
+        sure_share=float(np.mean(~(log_probabilities(logits).max(axis=1) < math.log(SURE)))),
+        learning_rate=plan.learning_rate,
+        updates=updates,
+        divergence=divergence,
+        recovers=loss < chance / 2,
+        after=after,
+        projected_movement=max(moves) * _planned_updates(start) / updates,
     )

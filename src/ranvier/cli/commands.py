@@ -28,8 +28,8 @@ app = typer.Typer(
 Data = Annotated[
     str,
     typer.Argument(
-        help="A table (CSV, TSV, Parquet, xlsx), an .npz file, an IDX folder, or one of the names "
-        "circles, creditcard, digits, fashion-mnist and mnist."
+        help="A table (CSV, TSV, Parquet, xlsx), an .npz file, an IDX or CIFAR folder, or one of "
+        "the names cifar10, circles, creditcard, digits, fashion-mnist and mnist."
     ),
 ]
 Model = Annotated[Path, typer.Argument(help="A model file that fit wrote.")]
@@ -180,7 +180,7 @@ def compare(
 @app.command()
 def reproduce(
     study: Annotated[
-        Literal["fraud", "initialization", "mnist", "regularization"],
+        Literal["cifar10", "fraud", "initialization", "mnist", "regularization"],
         typer.Argument(help="The published experiment."),
     ],
     data: Annotated[str | None, typer.Option(metavar="PATH", help="Your copy of its data.")] = None,

@@ -37,10 +37,10 @@ def _parameter(name: str, owners: Mapping[str, type]) -> inspect.Parameter:
     option = options_of(owners.get("neural") or next(iter(owners.values())))[name]
     only = _AUDIENCES.get(tuple(owners), "")
     default = _shown_default(name, option, owners)
-    is_flag = option.kind is FLAG
+    is_flag = option.kind.wording.startswith(FLAG.wording)
     details = typer.Option(
         f"{flag(name)}/--no-{flag(name)[2:]}" if is_flag else flag(name),
-        metavar=option.kind.metavar,
+        metavar="" if is_flag else option.kind.metavar,
         help=f"{only}{with_flags(option.help)}  [default: {default}]",
     )
     kind = bool if is_flag else list[str] if option.kind is NAMES else str

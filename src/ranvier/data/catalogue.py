@@ -36,6 +36,14 @@ DOWNLOADS = {
             "bb300cfdad3c16e7a12a480ee83cd310",
         ),
     ),
+    "cifar10": Download(
+        "https://www.cs.toronto.edu/~kriz/",
+        {
+            "cifar-10-binary.tar.gz": (
+                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+            )
+        },
+    ),
     "creditcard": Download(
         "https://storage.googleapis.com/download.tensorflow.org/data/",
         {"creditcard.csv": "76274b691b16a6c49d3f159c883398e03ccd6d1ee12d9d8ee38f4b4b98551a89"},
@@ -52,11 +60,11 @@ def fetch(name: str) -> Path:
     shelf = pooch.create(folder, address, registry=checksums, retry_if_failed=2)
     for file in checksums:
         try:
-            shelf.fetch(file)
+            shelf.fetch(file, pooch.Untar(extract_dir="unpacked") if ".tar" in file else None)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
             raise InputError(
                 f"could not download {address}{file} ({cause}). Put that file in {folder}, or "
                 "give the path of your own copy of the data."
             ) from None
-    return folder
+    return folder / "unpacked" if (folder / "unpacked").is_dir() else folder

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ranvier.data import catalogue, idx
+from ranvier.data import catalogue, cifar, idx
 from ranvier.data.dataset import Dataset, Part
 from ranvier.data.npz import read_npz
 from ranvier.errors import InputError
@@ -35,7 +35,7 @@ def is_table(source: PathLike) -> bool:
 
 
 def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
-    """Read an IDX folder, an .npz file or a named data set, as (train, test), each (X, y).
+    """Read an IDX or CIFAR folder, an .npz file or a named set, as (train, test), each (X, y).
 
     A part that the source lacks is None. For `scoring`, a test part is all that is read.
     """
@@ -46,14 +46,19 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
     # A folder of results that happens to be called "mnist" must not hide the name.
     if not files and name in _BUILT_IN:
         return _BUILT_IN[name]()
-    if not files and name in catalogue.DOWNLOADS:
-        files = idx.find_idx_files(catalogue.fetch(name))
+    if not (files or cifar.find_cifar_folder(path)) and name in catalogue.DOWNLOADS:
+        files = idx.find_idx_files(path := catalogue.fetch(name))
+    if not files and (folder := cifar.find_cifar_folder(path)):
+        return cifar.read_cifar(folder, scoring=scoring)
     if files or idx.is_idx_file(path):
         return idx.read_idx_files(files or idx.with_labels(path), scoring=scoring)
     if not path.exists():
         raise InputError(f"{path} does not exist, and it is not one of the names {_NAMES}.")
     if path.is_dir():
-        raise InputError(f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz.")
+        raise InputError(
+            f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz, and no "
+            "CIFAR batches, such as data_batch_1.bin."
+        )
     if path.suffix.lower() == ".npz":
         return read_npz(path, scoring=scoring)
     raise InputError(

@@ -1,5 +1,6 @@
 """What the training loop hands to a back end, and what it gets back."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,9 @@ class Recipe(NamedTuple):
     dropout: float
     batch_size: int
     seed: int
+    muon: bool = False
+    flip: bool = False
+    dropout_between: bool = False
 
 
 class Batches(NamedTuple):
@@ -45,15 +49,15 @@ class Batches(NamedTuple):
     """[rows, 2]: how far to move each image down and right."""
     sizes: Integers
     rates: Floats
+    steps: int | None = None
+    """Fewer time steps than the network's own."""
 
 
 class Tally(NamedTuple):
     """Sums over each batch's rows, taken before its update. Steps are averaged."""
 
     loss: Floats
-    """[batches, hidden layers + 1]: each head's weighted loss, then the output's."""
-    spikes: Floats
-    """[batches, hidden layers]"""
+    """[batches, losses]: the weighted loss of any heads, then the output's."""
     squares: Floats
     """[batches]: the sum of squared weights, heads aside."""
 
@@ -61,7 +65,7 @@ class Tally(NamedTuple):
 class OptimizerState(NamedTuple):
     """What lets training go on where it stopped."""
 
-    moments: Floats | None = None
+    moments: Mapping[str, Array] = {}
     updates: int = 0
     rows_seen: int = 0
 

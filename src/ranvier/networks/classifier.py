@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from typing import NamedTuple, Self
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,25 +16,17 @@ from ranvier.arrays import Array, Floats
 from ranvier.cores import count_threads
 from ranvier.errors import InputError
 from ranvier.files import PathLike
-from ranvier.networks import cpu, initialisers, records
-from ranvier.networks.backend import Examples, OptimizerState, Recipe, Response
-from ranvier.networks.network import Dynamics, Network
-from ranvier.networks.options import (
-    FEWEST_EPOCHS,
-    FEWEST_UPDATES,
-    LEARNING_RATES,
-    WEIGHT_DECAY,
-    NetworkOptions,
-)
+from ranvier.networks import records
+from ranvier.networks.backend import Examples, OptimizerState, Response
+from ranvier.networks.backends import Backend, is_distributed, open_backend, training_backend
+from ranvier.networks.network import AnyNetwork, Dynamics, TorchNetwork
+from ranvier.networks.options import Defaults, NetworkOptions, SpikingOptions, defaults_for
 from ranvier.networks.rows import as_rows, column_extremes, unusable_value
-from ranvier.networks.scaling import Scaling, fit_scaling
-from ranvier.networks.schedule import Plan
+from ranvier.networks.starting import check_images, first_network, settle
 from ranvier.networks.training import History, Progress, Start, train
 from ranvier.options import check_options, listed
 from ranvier.readout import choices, log_probabilities
 from ranvier.splits import as_seed, hold_out
-
-MOST_WEIGHTS = 10**9
 
 
 class LayerScore(NamedTuple):
@@ -51,7 +44,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     positive_: int | None
     """Of two classes, the rarer one's place in `classes_`."""
     input_shape_: tuple[int, ...]
-    network_: Network
+    network_: AnyNetwork
     history_: History
 
     def _dynamics(self) -> Dynamics:
@@ -82,7 +75,6 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         outcome = train(
             fresh._start(examples),
             fresh._state,
-            threads=self._threads(),
             watch=watched,
             progress=progress,
         )
@@ -115,8 +107,10 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             examples = model._begin(X, y, sample_weight, classes)
             model._start_network(examples)
         start = model._start(examples)
-        start = start._replace(plan=start.plan._replace(epochs=1, schedule="constant"))
-        outcome = train(start, model._state, threads=self._threads())
+        start = start._replace(
+            plan=start.plan._replace(epochs=1, schedule="constant", early_steps=None)
+        )
+        outcome = train(start, model._state)
         model.network_, model._state = outcome.network, outcome.state
         model.history_.loss += outcome.history.loss
         return self._become(model)
@@ -144,18 +138,16 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         rows = as_rows(self, X, first=True)
         labels = inputs.as_labels(y, len(rows))
         self.classes_ = inputs.as_classes(labels if classes is None else classes)
-        self._seed = as_seed(self.random_state)
+        training_backend(self._settled(), spiking=isinstance(self, SpikingOptions))
+        # Processes that train together must draw the same numbers.
+        self._seed = as_seed(self.random_state or 0 if is_distributed() else self.random_state)
         self._state, self.history_ = OptimizerState(), History()
         examples = self._training_examples(rows, labels, sample_weight)
         self.positive_ = int(examples.labels.mean() <= 0.5) if len(self.classes_) == 2 else None
         return examples
 
     def _training_examples(self, rows: Array, y: ArrayLike, weight: ArrayLike | None) -> Examples:
-        if self.shift and (rows.ndim not in (3, 4) or self.shift >= min(rows.shape[1:3])):
-            raise InputError(
-                f"`shift` {self.shift} needs images larger than that, as X[n, height, width] or "
-                f"X[n, height, width, channels]; X has the shape {rows.shape}."
-            )
+        check_images(self._settled(), rows.shape)
         labels, weights = inputs.as_labels(y, len(rows)), inputs.as_weights(weight, len(rows))
         examples = Examples(rows, inputs.class_indices(labels, self.classes_), weights)
         if examples.labels.min() < 0:
@@ -176,57 +168,44 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         labels = inputs.class_indices(inputs.as_labels(y, len(rows)), self.classes_)
         return Examples(rows, labels, np.ones(len(rows)))
 
-    def _widths(self) -> tuple[int, ...]:
-        outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
-        return (math.prod(self.input_shape_), *map(int, listed(self.hidden)), outputs)
+    def _defaults(self) -> Defaults:
+        spiking = isinstance(self, SpikingOptions)
+        usual = defaults_for(self.architecture, self.rule, spiking=spiking)
+        # Grey images are mostly writing, which must not be mirrored.
+        shape = (*getattr(self, "input_shape_", ()), 1, 1, 1)
+        return usual._replace(
+            flip=usual.flip and shape[2] == 3, shift=usual.shift * min(shape[:2]) // 32
+        )
+
+    def _settled(self) -> Any:
+        """Return the options, with the defaults that follow the architecture filled in."""
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        return SimpleNamespace(**self.get_params() | self._defaults()._asdict() | given)
+
+    def _backend(self, *, training: bool) -> Backend:
+        """A dense network answers on Numba, however it was trained, unless told otherwise."""
+        if training:
+            name = training_backend(self._settled(), spiking=isinstance(self, SpikingOptions))
+        else:
+            is_asked = self.backend == "torch" or self.device not in ("auto", "cpu")
+            name = "torch" if is_asked or isinstance(self.network_, TorchNetwork) else "numba"
+        return open_backend(name, self.device, self._threads())
+
+    def _outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
 
     def _start_network(self, examples: Examples) -> None:
-        widths, extremes = self._widths(), column_extremes(examples.X, self._threads())
-        shapes = initialisers.layer_shapes(widths)
-        if (weights := sum(map(math.prod, shapes))) > MOST_WEIGHTS:
-            raise InputError(
-                f"the network would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
-                "Make `hidden` narrower."
-            )
-        random = np.random.RandomState(self._seed)
-        head_shapes = [(width, widths[-1]) for width in widths[1:-1] if self.rule == "local"]
-        self.network_ = Network(
-            fit_scaling(examples.X, *extremes) if self.scale else Scaling.uniform(widths[0]),
-            initialisers.draw_layers(self.init, shapes, self.dtype, random),
-            initialisers.draw_layers(self.init, head_shapes, self.dtype, random),
-            self._dynamics(),
+        extremes = column_extremes(examples.X, self._threads())
+        self.network_ = first_network(
+            self._settled(), self._dynamics(), examples.X, extremes, self._outputs(), self._seed
         )
-        if self.init == "auto":
-            self.network_ = initialisers.calibrate(self.network_, examples.X)
 
     def _start(self, examples: Examples) -> Start:
-        """Settle the options that are left to `auto`."""
-        rows, rate = len(examples.X), LEARNING_RATES[self.optimizer]
-        if self.optimizer == "adamw":
-            # Adam moves each weight by about the rate, so a wide layer's sums move further.
-            rate *= min(1, math.sqrt(128 / max(listed(self.hidden))))
-        # A high threshold needs large weights, and the usual decay would silence the layers.
-        usual_decay = WEIGHT_DECAY / max(1, self.network_.dynamics.neuron.threshold)
-        recipe = Recipe(
-            adam=self.optimizer == "adamw",
-            weight_decay=usual_decay if self.weight_decay is None else self.weight_decay,
-            l2=self.l2 / rows,
-            dropout=self.dropout,
-            batch_size=int(min(self.batch_size or rows, rows)),
-            seed=self._seed,
-        )
-        batches = math.ceil(rows / recipe.batch_size)
-        plan = Plan(
-            epochs=int(self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_UPDATES / batches))),
-            learning_rate=float(self.learning_rate or rate),
-            schedule=self.schedule,
-            shift=int(self.shift),
-            patience=self.patience if self.early_stopping else None,
-        )
+        recipe, plan = settle(self._settled(), self.network_, len(examples.X), self._seed)
         examples = examples._replace(weights=examples.weights / examples.weights.mean())
-        return Start(self.network_, examples, recipe, plan)
+        return Start(self.network_, examples, recipe, plan, self._backend(training=True))
 
-    def _network(self) -> Network:
+    def _network(self) -> AnyNetwork:
         """Return the fitted network with the present `readout`, which training does not use."""
         check_is_fitted(self)
         dynamics = self.network_.dynamics._replace(readout=self._dynamics().readout)
@@ -234,7 +213,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
 
     def _respond(self, X: ArrayLike, *, heads: bool = False) -> Response:
         network, rows = self._network(), self._rows(X)
-        response = cpu.respond(network, rows, threads=self._threads(), heads=heads)
+        response = self._backend(training=False).respond(network, rows, heads=heads)
         if not np.isfinite(response.logits).all():
             raise unusable_value(rows)
         return response
@@ -261,11 +240,20 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         )
 
     def potentials(self, X: ArrayLike) -> list[Floats]:
-        """Return each hidden layer's potentials before reset, as [n, steps, width]."""
+        """Return each hidden layer's potentials before reset, as [n, steps, width].
+
+        A ResNet's are [n, steps, height, width, channels].
+        """
         check_is_fitted(self)
         rows = self._rows(X)
         column_extremes(rows, self._threads())
-        return cpu.potentials(self.network_, rows)
+        return self._backend(training=False).potentials(self.network_, rows)
+
+    @property
+    def options_(self) -> dict[str, Any]:
+        """The parameters, with the defaults that follow the architecture filled in."""
+        check_is_fitted(self)
+        return {name: getattr(self._settled(), name) for name in self.get_params()}
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -279,10 +267,12 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     @property
     def coefs_(self) -> list[Floats]:
         """Each layer's weights as [inputs, outputs]. The first acts on the scaled input."""
-        return [layer.weights for layer in self.network_.layers]
+        return self.network_.matrices
 
     @property
     def intercepts_(self) -> list[Floats]:
+        if isinstance(self.network_, TorchNetwork):
+            raise AttributeError("this network keeps its biases in network_.arrays")
         return [layer.bias for layer in self.network_.layers]
 
     def save(self, path: PathLike) -> None:
@@ -307,16 +297,21 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     @classmethod
     def from_record(cls, record: store.Record) -> Self:
         header = record.header
-        model = cls(**header["options"] | {"hidden": tuple(listed(header["options"]["hidden"]))})
+        # The file may be opened where the device that trained it is not.
+        model = cls(**header["options"] | {"backend": "auto", "device": "auto"})
+        model.hidden = None if model.hidden is None else tuple(listed(model.hidden))
         check_options(model)
         model.classes_ = store.unpack_labels(header["classes"])
         model.positive_ = (0, 1)[header["positive"]] if len(model.classes_) == 2 else None
         model.input_shape_ = tuple(header["input_shape"])
-        model.n_features_in_, *_, outputs = model._widths()
+        model.n_features_in_ = math.prod(model.input_shape_)
         if header["columns"]:
             model.feature_names_in_ = np.array(header["columns"], object)
         network = store.Record(header["network"], record.arrays)
-        model.network_ = records.from_record(network, model.n_features_in_, outputs)
+        model.network_ = records.from_record(network, model.input_shape_, model._outputs())
         model.history_ = History(**header["history"])
-        model._seed, model._state = model.random_state, OptimizerState(None, 0, header["rows_seen"])
+        model._seed, model._state = (
+            model.random_state,
+            OptimizerState(rows_seen=header["rows_seen"]),
+        )
         return model

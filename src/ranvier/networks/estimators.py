@@ -22,7 +22,7 @@ class SpikingClassifier(SpikingOptions, NetworkClassifier):
 
     def _dynamics(self) -> Dynamics:
         neuron = Neuron(self.leak, self.spike_threshold, self.spikes == "graded")
-        return Dynamics(neuron, self.steps, self.readout)
+        return Dynamics(neuron, self.steps or self._defaults().steps, self.readout)
 
 
 @final

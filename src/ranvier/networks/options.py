@@ -1,8 +1,9 @@
 """The networks' options and their defaults."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ranvier.options import (
     FLAG,
@@ -12,6 +13,7 @@ from ranvier.options import (
     RANDOM_STATE,
     SHARE,
     SHARE_OR_ZERO,
+    Kind,
     Option,
     choice,
     number,
@@ -20,17 +22,57 @@ from ranvier.options import (
     whole,
 )
 
-LEARNING_RATES = {"adamw": 0.01, "sgd": 0.1}
+LEARNING_RATES = {"adamw": 0.01, "sgd": 0.1, "muon": 0.008}
 WEIGHT_DECAY = 0.1
-FEWEST_EPOCHS, FEWEST_UPDATES = 20, 2_000
+FORWARD_FORWARD = ("forward-forward", "forward-forward-unsupervised")
 
-_RULE_HELP = "Where a layer's error comes from: its own head (local) or the next layer (backprop)."
+
+class Defaults(NamedTuple):
+    """What the options that are left at None mean."""
+
+    hidden: tuple[int, ...] = (128, 128, 64)
+    steps: int = 7
+    optimizer: str = "adamw"
+    dropout: float = 0.0
+    shift: int = 0
+    flip: bool = False
+    early_steps: int | None = None
+    fewest_epochs: int = 20
+    fewest_updates: int = 2_000
+
+
+def defaults_for(architecture: str, rule: str, *, spiking: bool) -> Defaults:
+    if architecture == "resnet":
+        return Defaults(
+            hidden=(32, 64, 64, 128, 128, 256, 256),
+            steps=5,
+            optimizer="muon",
+            shift=2,
+            flip=True,
+            early_steps=1,
+            fewest_epochs=12,
+            fewest_updates=300,
+        )
+    if rule in FORWARD_FORWARD:
+        return Defaults(hidden=(512, 512))
+    return Defaults(dropout=0.15 * spiking)
+
+
+_STEPS, _AUTO_FLAG = optional(whole(1, 100_000), "auto"), optional(FLAG, "auto")
+_RULE = Option(
+    choice("local", "backprop", *FORWARD_FORWARD),
+    "Where a layer's error comes from: its own head (local), the next layer and step (backprop), "
+    "or real against false rows.",
+)
+_DEVICE = Kind(
+    "auto, cpu or a GPU such as cuda, cuda:1 or mps",
+    "NAME",
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"[a-z]+(:\d{1,3})?", value)),
+    str,
+)
 _INIT = Option(
     choice("auto", "he", "lecun", "random", "zeros"),
     "The first weights. auto scales He weights until every layer fires; random is normal x 10.",
-)
-_DROPOUT = Option(
-    SHARE_OR_ZERO, "The share of a layer's output dropped on its way to whatever trains it."
 )
 
 
@@ -38,31 +80,42 @@ _DROPOUT = Option(
 class NetworkOptions:
     """The defaults are the plain network's."""
 
+    architecture: Annotated[
+        str, Option(choice("dense", "resnet"), "resnet is for images, and needs PyTorch.")
+    ] = "dense"
     hidden: Annotated[
-        Sequence[int] | int, Option(several(whole(1, 65_536), 100), "The hidden layers' widths.")
-    ] = (128, 128, 64)
-    rule: Annotated[str, Option(choice("local", "backprop"), _RULE_HELP)] = "backprop"
+        Sequence[int] | int | None,
+        Option(
+            optional(several(whole(1, 65_536), 100), "auto"),
+            "The layers' widths or channels. auto is 128,128,64, or 32,64,64,128,128,256,256 in a "
+            "ResNet.",
+        ),
+    ] = None
+    rule: Annotated[str, _RULE] = "backprop"
     init: Annotated[str, _INIT] = "he"
     epochs: Annotated[
         int | None,
         Option(
             optional(whole(1, 10**7), "auto"),
-            f"Passes over the rows. auto is {FEWEST_EPOCHS}, or enough for {FEWEST_UPDATES:,} "
-            "updates.",
+            "Passes over the rows. auto is 20 (12 in a ResNet), and more if the rows are few.",
         ),
     ] = None
     batch_size: Annotated[
         int | None, Option(optional(whole(1, 10**9), "full"), "Rows for each update.")
     ] = 128
     optimizer: Annotated[
-        str, Option(choice(*LEARNING_RATES), "AdamW, or plain gradient descent.")
-    ] = "adamw"
+        str | None,
+        Option(
+            optional(choice(*LEARNING_RATES), "auto"),
+            "sgd is plain gradient descent. auto is adamw, or muon in a ResNet.",
+        ),
+    ] = None
     learning_rate: Annotated[
         float | None,
         Option(
             optional(POSITIVE, "auto"),
-            "The peak rate. auto is {adamw} for adamw, less for layers wider than 128, and {sgd} "
-            "for sgd.".format(**LEARNING_RATES),
+            "The peak rate. auto is {adamw} for adamw, less for layers wider than 128, {sgd} "
+            "for sgd and {muon} for muon.".format(**LEARNING_RATES),
         ),
     ] = None
     schedule: Annotated[
@@ -83,11 +136,33 @@ class NetworkOptions:
     l2: Annotated[
         float, Option(NOT_NEGATIVE, "Adds l2 / (2 rows) times the squared weights to the loss.")
     ] = 0.0
-    dropout: Annotated[float, _DROPOUT] = 0.0
+    dropout: Annotated[
+        float | None,
+        Option(
+            optional(SHARE_OR_ZERO, "auto"),
+            "The share of a layer's output dropped on its way to whatever trains it. auto is 0.15 "
+            "in a dense spiking network, and otherwise 0.",
+        ),
+    ] = None
+    dropout_between: Annotated[
+        bool, Option(FLAG, "In a ResNet that learns locally, apply dropout between layers too.")
+    ] = False
     shift: Annotated[
-        int,
-        Option(whole(0, 1_000), "Move each training image by up to this many pixels each way."),
-    ] = 0
+        int | None,
+        Option(
+            optional(whole(0, 1_000), "auto"),
+            "Move each training image by up to this many pixels each way. auto is 0, or in a "
+            "ResNet 2 for each 32 of the image.",
+        ),
+    ] = None
+    flip: Annotated[
+        bool | None,
+        Option(
+            _AUTO_FLAG,
+            "Mirror half the training images. auto does so for colour images in a ResNet; turn it "
+            "off where left and right matter.",
+        ),
+    ] = None
     early_stopping: Annotated[
         bool, Option(FLAG, "Hold rows out, stop when they stop improving, and keep the best epoch.")
     ] = False
@@ -103,16 +178,30 @@ class NetworkOptions:
     dtype: Annotated[str, Option(choice("float32", "float64"), "The weights' precision.")] = (
         "float32"
     )
+    backend: Annotated[
+        str, Option(choice("auto", "numba", "torch"), "auto is numba wherever that can do the job.")
+    ] = "auto"
+    device: Annotated[
+        str, Option(_DEVICE, "Where PyTorch runs. auto is a GPU if there is one.")
+    ] = "auto"
     n_jobs: Annotated[int | None, N_JOBS] = None
     random_state: Annotated[Any, RANDOM_STATE] = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SpikingOptions(NetworkOptions):
-    rule: Annotated[str, Option(choice("local"), _RULE_HELP)] = "local"
+    rule: Annotated[str, _RULE] = "local"
     init: Annotated[str, _INIT] = "auto"
-    dropout: Annotated[float, _DROPOUT] = 0.15
-    steps: Annotated[int, Option(whole(1, 100_000), "Time steps for each row.")] = 7
+    steps: Annotated[
+        int | None, Option(_STEPS, "Time steps for each row. auto is 7, or 5 in a ResNet.")
+    ] = None
+    early_steps: Annotated[
+        int | None,
+        Option(
+            _STEPS,
+            "Time steps before the last tenth of the epochs. auto is `steps`, or 1 in a ResNet.",
+        ),
+    ] = None
     spikes: Annotated[
         str, Option(choice("graded", "binary"), "A neuron sends its potential (graded) or 1.")
     ] = "graded"

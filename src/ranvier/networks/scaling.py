@@ -77,3 +77,12 @@ def _by_column(rows: Array, sample: Array, low: Floats, high: Floats) -> Scaling
     # Nothing is learnt about a constant column, so a later change in it should count for little.
     spread[~varies] = spread.max() or 1
     return Scaling(centre + mean * reach, 1 / spread)
+
+
+def channel_scaling(X: Array) -> Scaling:
+    """Standardise each channel of images, the same at every pixel, as a convolution needs."""
+    channels = (*X.shape, 1)[3]
+    pixels = sample_rows(X, 4 * _FEWEST_SAMPLED_ROWS).reshape(-1, channels).astype(float)
+    spread, places = pixels.std(axis=0), X[0].size // channels
+    gain = 1 / np.where(spread > 0, spread, spread.max() or 1)
+    return Scaling(np.tile(pixels.mean(axis=0), places), np.tile(gain, places))

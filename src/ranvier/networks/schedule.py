@@ -18,6 +18,12 @@ class Plan(NamedTuple):
     shift: int
     patience: int | None = None
     """Epochs without a better score on the rows watched as "validation" before training stops."""
+    early_steps: int | None = None
+
+    @property
+    def early_epochs(self) -> int:
+        """How many run with `early_steps`: all but the last tenth."""
+        return self.epochs - max(1, self.epochs // 10) if self.early_steps else 0
 
 
 def rate_shares(schedule: str, done: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from ranvier.arrays import Floats, Integers
 from ranvier.errors import DivergenceError
-from ranvier.networks import cpu
 from ranvier.networks.backend import Examples, OptimizerState, Recipe, Tally
-from ranvier.networks.network import Network
+from ranvier.networks.backends import Backend
+from ranvier.networks.network import AnyNetwork
 from ranvier.networks.schedule import Batcher, Plan
 from ranvier.readout import choices, log_probabilities
 
@@ -45,14 +45,15 @@ class History:
 class Start(NamedTuple):
     """All that a run of training begins with."""
 
-    network: Network
+    network: AnyNetwork
     examples: Examples
     recipe: Recipe
     plan: Plan
+    backend: Backend
 
 
 class Outcome(NamedTuple):
-    network: Network
+    network: AnyNetwork
     state: OptimizerState
     history: History
 
@@ -64,9 +65,9 @@ class Score(NamedTuple):
     log_likelihood: float
 
 
-def score(network: Network, examples: Examples, threads: int) -> Score:
+def score(network: AnyNetwork, examples: Examples, backend: Backend) -> Score:
     """A label of -1 stands for a class that the network does not know."""
-    [logits] = cpu.respond(network, examples.X, threads=threads).logits
+    [logits] = backend.respond(network, examples.X).logits
     own = log_probabilities(logits)[np.arange(len(logits)), examples.labels]
     right = choices(logits) == examples.labels
     return Score(*(float(np.average(values, weights=examples.weights)) for values in (right, own)))
@@ -76,25 +77,27 @@ def train(
     start: Start,
     state: OptimizerState,
     *,
-    threads: int,
     watch: Mapping[str, Examples] = MappingProxyType({}),
     progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
     """Train for the plan's epochs, or until its patience ends and then return the best network."""
-    network, examples, recipe, plan = start
+    network, examples, recipe, plan, backend = start
     rows, history = len(examples.X), History(accuracy={name: [] for name in watch})
-    trainer = cpu.Trainer(network, examples, recipe, state, threads)
+    trainer = backend.trainer(network, examples, recipe, state)
     batcher = Batcher(plan, rows, recipe.batch_size, (recipe.seed, state.rows_seen))
     rows_a_slice = min(_ROWS_A_SLICE, _PRODUCTS_A_SLICE // (network.size * network.dynamics.steps))
     stride = 1 if plan.patience else math.ceil(plan.epochs / _MOST_CURVE_POINTS)
     guard = _DivergenceGuard(max(2, network.outputs), plan)
-    best: tuple[Score, int, Network] | None = None
+    best: tuple[Score, int, AnyNetwork] | None = None
     while (done := len(history.loss)) < plan.epochs:
         to_next_look = stride - done % stride if watch else plan.epochs
         epochs = min(max(1, rows_a_slice // rows), to_next_look, plan.epochs - done)
+        steps = plan.early_steps if done < plan.early_epochs else None
+        epochs = min(epochs, plan.early_epochs - done) if steps else epochs
         losses, seen = [], done * rows
         for batches in batcher.deal(epochs, rows_a_slice):
-            losses.append(_summed_losses(trainer.learn(batches), batches.sizes, recipe))
+            tally = trainer.learn(batches._replace(steps=steps))
+            losses.append(_summed_losses(tally, batches.sizes, recipe))
             seen += len(batches.rows)
             guard.note(losses[-1] / batches.sizes, epoch=math.ceil(seen / rows))
             if progress:
@@ -105,7 +108,9 @@ def train(
         done += epochs
         if watch and (done % stride == 0 or done == plan.epochs):
             network = trainer.network
-            scores = {name: score(network, watched, threads) for name, watched in watch.items()}
+            if steps and not plan.patience:
+                network = replace(network, dynamics=network.dynamics._replace(steps=steps))
+            scores = {name: score(network, watched, backend) for name, watched in watch.items()}
             history.watched_epochs.append(done)
             for name, (accuracy, _) in scores.items():
                 history.accuracy[name].append(accuracy)
@@ -140,8 +145,8 @@ class _DivergenceGuard:
         self._first = self._first or max(self._chance, float(batch_losses[0]))
         self._peak = max(self._peak, float(batch_losses.max()))
 
-    def approve(self, network: Network, final_loss: float, epoch: int) -> None:
-        if not all(np.isfinite(array).all() for layer in network.layers for array in layer):
+    def approve(self, network: AnyNetwork, final_loss: float, epoch: int) -> None:
+        if not all(np.isfinite(array).all() for array in network.matrices):
             raise self._error(f"the weights overflowed by epoch {epoch}")
         if self._first and self._peak > _BLOW_UP * self._first and final_loss > 0.95 * self._chance:
             raise self._error(f"the loss rose to {self._peak:.3g} and ended no better than a guess")

@@ -14,7 +14,7 @@ from ranvier.report import plots
 from ranvier.report.page import Gallery, Picture, Section, Shaded, Table
 
 _MISTAKES_SHOWN = 16
-_SMALLEST_SIDE = 5
+_SMALLEST_SIDE, _NEURONS_SHOWN = 5, 200
 
 
 def loss_plot(losses: Sequence[float]) -> Picture:
@@ -102,19 +102,21 @@ def mistakes_section(model: NetworkClassifier, X: Array, predictions: Prediction
 
 def spikes_section(model: NetworkClassifier, X: Array) -> Section:
     neuron = model.network_.dynamics.neuron
-    layers = [potentials[0] for potentials in model.potentials(X[:1])]
+    recorded = (each[0].reshape(each.shape[1], -1) for each in model.potentials(X[:1]))
+    # An odd stride, so that a ResNet's sample meets every channel.
+    layers = [each[:, :: each.shape[1] // _NEURONS_SHOWN | 1] for each in recorded]
     fired = [potentials > neuron.threshold for potentials in layers]
     # A neuron that fires at about every third step shows both the charging and the reset.
     misfits = [np.abs(spikes.mean(axis=0) - 0.35) for spikes in fired]
     layer = int(np.argmin([misfit.min() for misfit in misfits]))
     index = int(misfits[layer].argmin())
     trace = layers[layer][:, index]
-    caption = f"Neuron {index + 1} of layer {layer + 1}, on the same row."
+    caption = f"One neuron of layer {layer + 1}, on the same row."
     return Section(
         "Spikes",
         "The network at work on the first of the rows, which is fed unchanged at every step.",
         [
-            plots.raster("Each dash is one neuron's spike.", fired),
+            plots.raster("Each dash is one neuron's spike; wide layers are sampled.", fired),
             plots.potential(caption, trace, fire(trace, neuron)[1], neuron.threshold),
         ],
     )

@@ -111,5 +111,6 @@ def overfitting(training: float, test: Mapping[str, Any], *, pictures: bool) -> 
 
 
 def settings_section(model: Any) -> Section:
-    settings = ", ".join(f"{name}={value!r}" for name, value in model.get_params().items())
+    options = getattr(model, "options_", None) or model.get_params()
+    settings = ", ".join(f"{name}={value!r}" for name, value in options.items())
     return Section("Settings", f"{type(model).__name__}({settings})", [])

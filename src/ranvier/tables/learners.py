@@ -117,7 +117,8 @@ class Net(NamedTuple):
         return [np.diff(logs) if logs.shape[1] == 2 else logs]
 
     def reliance(self) -> Floats:
-        return np.bincount(self.design.origins, np.square(self.network.coefs_[0]).sum(axis=1))
+        squares = np.square(self.network.coefs_[0]).sum(axis=1)
+        return np.bincount(self.design.origins, squares[: len(self.design.origins)])
 
     def to_record(self) -> Record:
         header, arrays = self.network.to_record()

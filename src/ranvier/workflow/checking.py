@@ -1,12 +1,13 @@
 """`check`: the gradient check and the first updates of the network that `fit` would train."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from ranvier.data.sources import is_table
 from ranvier.workflow.settings import resolve
 
-_COORDINATES = 20
+_COORDINATES = {"numba": 20, "torch": 2}
 
 
 def check(
@@ -26,11 +27,14 @@ def check(
         train, _, target = table_parts(model, data, test, settings.fit)
         model, X, y = model.as_network(train, target)
     findings = check_health(model, X, y)
-    gradients = check_gradients(model, X, y, coordinates=_COORDINATES)
+    start = model.start(X, y)
+    gradients = check_gradients(model, X, y, coordinates=_COORDINATES[start.backend.name])
     for name in gradients.faulty:
-        layer = int(name.split()[1]) if name[0] != "o" else len(model.start(X, y).network.layers)
-        evidence = f"the kernels disagree with differences on {name}, which is a fault in Ranvier"
-        findings.append(Finding(layer, "wrong gradient", evidence, {"dtype": "float64"}, False))
+        # PyTorch counts its layers from 0.
+        number = re.search(r"^\w+([ .])(\d+)", name)
+        layer = int(number[2]) + (number[1] == ".") if number else len(start.network.widths)
+        evidence = f"the gradient of {name} disagrees with differences, a fault in Ranvier"
+        findings.append(Finding(layer, "wrong gradient", evidence, "another --backend"))
     checked = sum(each.checked for each in gradients.parameters)
     set_aside = sum(each.set_aside for each in gradients.parameters)
     lines = [

@@ -7,7 +7,7 @@ from typing import Any
 from ranvier.data.sources import is_table
 from ranvier.errors import InputError
 from ranvier.files import check_writable
-from ranvier.workflow.settings import resolve
+from ranvier.workflow.settings import leave_unless_first, resolve
 
 
 def stem(data: str) -> str:
@@ -36,6 +36,8 @@ def fit(
 ) -> tuple[list[str], dict[str, Any]]:
     """Return the verdict and the summary. Mistakes in options or `out` are found first."""
     settings = resolve(typed, table=is_table(data))
+    if settings.table is not None:
+        leave_unless_first()
     model_path, report_path = output_paths(data, out, force=force)
     if settings.table is None:
         from ranvier.workflow.network_job import run

@@ -1,5 +1,7 @@
 """Fitting a network to arrays, and reporting on it."""
 
+import contextlib
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +21,18 @@ from ranvier.report.scores import (
 )
 from ranvier.workflow.parts import array_parts
 from ranvier.workflow.scoring import network_predictions
-from ranvier.workflow.settings import Settings
+from ranvier.workflow.settings import Settings, leave_unless_first
 
 _WATCHED_ROWS = {"training": 2_000, "test": 10_000}
+_WATCHED_IMAGES = {"training": 500, "test": 1_000}
+
+
+def _together() -> contextlib.AbstractContextManager[None]:
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
+        return contextlib.nullcontext()
+    from ranvier.networks.torch.processes import process_group
+
+    return process_group()
 
 
 def run(
@@ -30,8 +41,9 @@ def run(
     kind = settings.fit.model
     model = settings.estimator()
     train, testing = array_parts(data, test, settings.fit.test_size, model.random_state)
+    most = _WATCHED_IMAGES if model.architecture == "resnet" else _WATCHED_ROWS
     watch = {
-        name: (sample_rows(part.X, _WATCHED_ROWS[name]), sample_rows(part.y, _WATCHED_ROWS[name]))
+        name: (sample_rows(part.X, most[name]), sample_rows(part.y, most[name]))
         for name, part in [("training", train), ("test", testing)]
         if part
     }
@@ -41,7 +53,9 @@ def run(
         progress(now.epochs_done, now.epochs, note)
 
     start = time.perf_counter()
-    model.fit(*train, watch=watch, progress=report_progress)
+    with _together():
+        model.fit(*train, watch=watch, progress=report_progress)
+    leave_unless_first()
     seconds = time.perf_counter() - start
 
     X, y = testing or watch["training"]

@@ -1,5 +1,6 @@
 """What `fit` is told, and how options as typed are shared among those that read them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -81,3 +82,9 @@ def resolve(typed: Mapping[str, str], *, table: bool, network: bool = False) -> 
     if parameters is not None:
         parameters |= {"model": fit.model, "network": own or None}
     return Settings(fit, parameters, own)
+
+
+def leave_unless_first() -> None:
+    """Under torchrun, only the first process reports and writes files."""
+    if "WORLD_SIZE" in os.environ and int(os.environ.get("RANK", 0)):
+        raise SystemExit(0)

@@ -10,12 +10,12 @@ from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.forward import draw_dropout
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.optimizer import update
-from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Chunk, Job, Source
+from ranvier.networks.cpu.tables import LOSS, SQUARES, Chunk, Job, Source
 from ranvier.networks.network import Network
 from ranvier.networks.neuron import fire
 from ranvier.simd.compiler import entry_point, kernel
 from ranvier.simd.memory import item, load, part, put, store
-from ranvier.simd.vectors import bits, count_bits, total, zeros
+from ranvier.simd.vectors import total, zeros
 
 _MOST_WEIGHTS = 1_500
 _GROUPS = BLOCK // GROUP
@@ -65,13 +65,10 @@ def _forward(job: Job, number: int, chunk: Chunk, below: Floats) -> None:
     block = shared.blocks[number]
     own = part(shared.values, block.spikes, shared.stages[number].width)
     _combine(below, part(shared.parameters, block.weights, len(below)), (BLOCK, 1), own)
-    spikes = 0
     for neuron in range(len(own)):
         bias = item(shared.parameters, block.biases * BLOCK + neuron)
         spike, _ = fire(load(own, neuron, BLOCK) + bias, settings.neuron)
-        spikes += count_bits(bits(spike != 0.0) << (BLOCK - chunk.samples))
         store(own, neuron, spike)
-    job.results.tally[number, chunk.batch, SPIKES] += spikes
     if settings.dropout:
         counter = settings.dropout_counter + chunk.start
         draw_dropout(part(kept, 0, chunk.samples), settings.dropout, counter, number)

@@ -12,7 +12,7 @@ from ranvier.networks.cpu.narrow import is_narrow, work_narrow
 from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
 from ranvier.networks.cpu.sharing import share_out
 from ranvier.networks.cpu.signals import FINISHED
-from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Job, Results
+from ranvier.networks.cpu.tables import LOSS, SQUARES, Job, Results
 from ranvier.networks.network import Network
 from ranvier.simd.compiler import entry_point
 
@@ -56,8 +56,8 @@ class Trainer:
             dropout=float(recipe.dropout),
         )
         self._seed, self._updates, self._rows_seen = recipe.seed, state.updates, state.rows_seen
-        if state.moments is not None:
-            self._shared.moments[:] = state.moments
+        if "tiles" in state.moments:
+            self._shared.moments[:] = state.moments["tiles"]
 
     @property
     def network(self) -> Network:
@@ -66,7 +66,7 @@ class Trainer:
 
     @property
     def state(self) -> OptimizerState:
-        return OptimizerState(self._shared.moments, self._updates, self._rows_seen)
+        return OptimizerState({"tiles": self._shared.moments}, self._updates, self._rows_seen)
 
     def dropout_masks(self, rows: int) -> list[Floats]:
         """Return each hidden layer's factors [rows, width] for the next rows that it learns."""
@@ -83,14 +83,14 @@ class Trainer:
         return (self._seed << 30) + self._rows_seen
 
     def learn(self, batches: Batches) -> Tally:
-        layout, steps = self._layout, self._settings.steps
+        layout, steps = self._layout, batches.steps or self._settings.steps
         chunks = launch.cut_into_chunks(batches.sizes, steps, layout.chunk)
         updates = self._updates + 1 + chunks["batch"]
         chunks["rate"] = batches.rates[chunks["batch"]]
         chunks["adam_root"] = np.sqrt(1 - SQUARE_DECAY**updates)
         chunks["adam_gain"] = chunks["adam_root"] / (1 - MEAN_DECAY**updates)
         source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
-        settings = self._settings._replace(dropout_counter=self._dropout_counter)
+        settings = self._settings._replace(steps=steps, dropout_counter=self._dropout_counter)
         results = self._blank_results(len(batches.sizes))
         workers = enumerate(zip(self._shares, self._scratch, strict=True))
         jobs = [
@@ -106,7 +106,6 @@ class Trainer:
         by_stage = np.add.reduceat(results.tally, layout.stages["first_block"])
         return Tally(
             loss=(by_stage[1:, :, LOSS] + by_stage[0, :, LOSS]).T,
-            spikes=by_stage[1:-1, :, SPIKES].T / steps,
             squares=by_stage[:, :, SQUARES].sum(axis=0),
         )
 

@@ -1,0 +1,114 @@
+"""From settled options to a first network, and to the plan for training it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ranvier.arrays import Array
+from ranvier.errors import InputError
+from ranvier.networks import initialisers
+from ranvier.networks.backend import Recipe
+from ranvier.networks.network import AnyNetwork, Dynamics, Network, TorchNetwork, pools
+from ranvier.networks.options import FORWARD_FORWARD, LEARNING_RATES, WEIGHT_DECAY
+from ranvier.networks.scaling import Scaling, channel_scaling, fit_scaling
+from ranvier.networks.schedule import Plan
+from ranvier.options import listed
+
+MOST_WEIGHTS = 10**9
+_MOST_USUAL_CHANNELS = 4
+
+
+def check_images(options: Any, shape: tuple[int, ...]) -> None:
+    uses = {
+        "`architecture` resnet": options.architecture == "resnet",
+        f"`shift` {options.shift}": options.shift,
+        "`flip`": options.flip,
+    }
+    if not (what := next((name for name, used in uses.items() if used), None)):
+        return
+    if len(shape) not in (3, 4):
+        raise InputError(
+            f"{what} needs images, as X[n, height, width] or X[n, height, width, channels]; X has "
+            f"the shape {shape}."
+        )
+    if len(shape) == 4 and shape[1] <= _MOST_USUAL_CHANNELS < shape[3]:
+        raise InputError(
+            f"X has the shape {shape}, with the channels first. They go last: pass "
+            "X.transpose(0, 2, 3, 1)."
+        )
+    if options.shift >= min(shape[1:3]):
+        raise InputError(f"`shift` {options.shift} needs images larger than that; X is {shape}.")
+    halvings = sum(pools(listed(options.hidden))) * (options.architecture == "resnet")
+    if min(shape[1:3]) < 2**halvings:
+        raise InputError(
+            f"images of {shape[1]} x {shape[2]} are too small for the pooling, which halves them "
+            f"{halvings} times. Give `hidden` fewer layers that widen."
+        )
+
+
+def first_network(
+    options: Any,
+    dynamics: Dynamics,
+    X: Array,
+    extremes: tuple[Array, Array],
+    outputs: int,
+    seed: int,
+) -> AnyNetwork:
+    hidden, is_resnet = tuple(map(int, listed(options.hidden))), options.architecture == "resnet"
+    shapes = initialisers.layer_shapes(
+        ((*X.shape, 1)[3] if is_resnet else X[0].size, *hidden, outputs)
+    )
+    if (weights := sum(map(math.prod, shapes)) * (9 if is_resnet else 1)) > MOST_WEIGHTS:
+        raise InputError(
+            f"the network would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
+            "Make `hidden` narrower."
+        )
+    scaling = Scaling.uniform(X[0].size)
+    if options.scale:
+        scaling = channel_scaling(X) if is_resnet else fit_scaling(X, *extremes)
+    if is_resnet or options.rule in FORWARD_FORWARD:
+        from ranvier.networks.torch.models import with_first_weights
+
+        kind = (options.architecture, options.rule, X.shape[1:], hidden, outputs, options.dtype)
+        return with_first_weights(TorchNetwork(scaling, dynamics, *kind, {}), options.init, seed)
+    random = np.random.RandomState(seed)
+    head_shapes = [(width, outputs) for width in hidden if options.rule == "local"]
+    network = Network(
+        scaling,
+        initialisers.draw_layers(options.init, shapes, options.dtype, random),
+        initialisers.draw_layers(options.init, head_shapes, options.dtype, random),
+        dynamics,
+    )
+    return initialisers.calibrate(network, X) if options.init == "auto" else network
+
+
+def settle(options: Any, network: AnyNetwork, rows: int, seed: int) -> tuple[Recipe, Plan]:
+    rate = LEARNING_RATES[options.optimizer]
+    if options.optimizer == "adamw":
+        # Adam moves each weight by about the rate, so a wide layer's sums move further.
+        rate *= min(1, math.sqrt(128 / max(network.widths[1:])))
+    # A high threshold needs large weights, and the usual decay would silence the layers.
+    usual_decay = WEIGHT_DECAY / max(1, network.dynamics.neuron.threshold)
+    recipe = Recipe(
+        adam=options.optimizer != "sgd",
+        weight_decay=usual_decay if options.weight_decay is None else options.weight_decay,
+        l2=options.l2 / rows,
+        dropout=options.dropout,
+        batch_size=int(min(options.batch_size or rows, rows)),
+        seed=seed,
+        muon=options.optimizer == "muon",
+        flip=bool(options.flip),
+        dropout_between=bool(options.dropout_between),
+    )
+    enough = math.ceil(options.fewest_updates / math.ceil(rows / recipe.batch_size))
+    early_steps = options.early_steps or network.dynamics.steps
+    plan = Plan(
+        epochs=int(options.epochs or max(options.fewest_epochs, enough)),
+        learning_rate=float(options.learning_rate or rate),
+        schedule=options.schedule,
+        shift=int(options.shift),
+        patience=options.patience if options.early_stopping else None,
+        early_steps=int(early_steps) if early_steps < network.dynamics.steps else None,
+    )
+    return recipe, plan

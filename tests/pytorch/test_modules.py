@@ -1,0 +1,117 @@
+"""`ranvier.nn`, and the checks on a user's own module."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch import nn
+
+from ranvier import InputError, check_gradients, check_health
+from ranvier.networks.neuron import Neuron, fire
+from ranvier.nn import LIF, Head, LocalLayer, SpikingLayer
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("graded", [True, False])
+def test_the_neuron_follows_the_equations(graded):
+    neuron, carried, potentials = LIF(graded=graded), None, []
+    for _ in range(5):
+        spikes, potential, carried, _ = neuron(torch.tensor([0.6], requires_grad=True), carried)
+        assert [spikes, carried] == list(fire(potential, Neuron(0.5, 1, graded)))
+        potentials.append(potential.item())
+    assert_allclose(potentials, [0.6, 0.9, 1.05, 0.6, 0.9], 1e-6)
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_no_gradient_crosses_a_local_layer_or_its_steps(is_local):
+    layer = LocalLayer(nn.Linear(3, 9), Head(9, 2)) if is_local else SpikingLayer(nn.Linear(3, 9))
+    x, carried = torch.randn(4, 3, requires_grad=True), torch.randn(4, 9, requires_grad=True)
+    step = layer(x, carried)
+    (step.logits if is_local else step.spikes).sum().backward()
+    assert layer.synapses.weight.grad.any()
+    crosses = [
+        x.grad is not None,
+        carried.grad is not None,
+        step.spikes.requires_grad,
+        step.carried.requires_grad,
+    ]
+    assert crosses == [not is_local] * 4
+
+
+def test_modules_keep_no_state_and_follow_the_usual_calls():
+    layer, x = LocalLayer(nn.Conv2d(1, 4, 3), Head(4, 3, grid=2, hidden=5)), torch.randn(6, 1, 8, 8)
+    other = copy.deepcopy(layer)
+    in_training = layer(x).logits
+    first = layer.eval()(x).logits
+    assert torch.equal(layer(x).logits, first)
+    assert not torch.allclose(first, in_training)
+    other.load_state_dict(layer.state_dict())
+    assert torch.allclose(
+        other.to(torch.float64).eval()(x.double()).logits, first.double(), atol=1e-5
+    )
+    assert check_gradients(layer, x, torch.arange(6) % 3, coordinates=5)
+
+
+class WrongSquare(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(context, slope):
+        return slope * context.saved_tensors[0]
+
+
+def perceptron():
+    hidden = [
+        nn.Linear(64, 30),
+        nn.ReLU(),
+        nn.Dropout(0.3),
+        nn.Linear(30, 30),
+        nn.BatchNorm1d(30),
+        nn.ReLU(),
+    ]
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(30, 10))
+
+
+def test_any_module_has_its_gradient_checked(digits):
+    module, X, y = perceptron(), digits[0] / 16, digits[1]
+    before = copy.deepcopy(module.state_dict())
+    assert check_gradients(module, X, y, coordinates=10)
+    assert all(torch.equal(before[name], value) for name, value in module.state_dict().items())
+    module[2].forward = WrongSquare.apply
+    assert check_gradients(module, X[:9], lambda out: out.sin().sum(), coordinates=10).faulty == [
+        "1.weight",
+        "1.bias",
+    ]
+    with pytest.raises(InputError, match="from 0 to 9"):
+        check_gradients(module, X, y + 10)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "unit", "causes"),
+    [
+        (lambda module: None, 16, []),
+        (lambda module: None, 0.1, [(0, "unscaled input")]),
+        (lambda module: nn.init.constant_(module[4].weight, 0.1), 16, [(2, "symmetric weights")]),
+        (lambda module: nn.init.constant_(module[1].bias, -9), 16, [(1, "dead units")]),
+        (
+            lambda module: nn.init.normal_(module[1].weight, std=50),
+            16,
+            [(1, "exploding activations")],
+        ),
+    ],
+)
+def test_any_module_has_its_health_checked(spoil, unit, causes, digits):
+    spoil(module := perceptron())
+    found = [
+        finding[:2] for finding in check_health(module, digits[0] / np.float32(unit), digits[1])
+    ]
+    assert found[:1] == causes
