@@ -9,7 +9,7 @@ def run(network, X, masks=None):
 
     All are [steps, n, width]. `masks` are dropout's factors between layers.
     """
-    (leak, threshold, graded), steps, _ = network.dynamics
+    (leak, threshold, graded), steps, *_ = network.dynamics
     scaled = (X.reshape(len(X), -1) - network.scaling.offset) * network.scaling.gain
     x, trace = np.stack([scaled] * steps), []
     for number, (weights, bias) in enumerate(network.layers):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ranvier.analysis.comparison import compare
     from ranvier.analysis.gradients import check_gradients
     from ranvier.analysis.health import check_health
+    from ranvier.analysis.spikes import spike_statistics
     from ranvier.data.sources import load_data
     from ranvier.networks.estimators import NeuralClassifier, SpikingClassifier
     from ranvier.tables.classifier import TableClassifier
@@ -30,6 +31,7 @@ __all__ = [
     "l1_logistic_path",
     "load",
     "load_data",
+    "spike_statistics",
 ]
 
 # These take a second to import, which the command's help must not wait for.
@@ -44,6 +46,7 @@ _HOMES = {
     "l1_logistic_path": "tables.logistic.path",
     "load": "workflow.loading",
     "load_data": "data.sources",
+    "spike_statistics": "analysis.spikes",
 }
 
 

@@ -84,3 +84,20 @@ def class_indices(labels: Array, classes: Array) -> Integers:
     places = {label: place for place, label in enumerate(classes.tolist())}
     indices: Integers = np.array([places.get(label, -1) for label in distinct.tolist()])[inverse]
     return indices
+
+
+def as_soft_labels(soft_labels: ArrayLike, rows: int, classes: int) -> Floats:
+    """Return a distribution for each row. Counts of votes will do."""
+    with as_input_errors():
+        shares = np.array(soft_labels, float)
+    if shares.shape != (rows, classes):
+        raise InputError(
+            f"`soft_labels` must have a row for each of {rows:,} samples and a column for each of "
+            f"{classes} classes, in order; they have the shape {shares.shape}."
+        )
+    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.any(axis=1).all()):
+        raise InputError(
+            "`soft_labels` has a value that is negative or not finite, or a row of zeros."
+        )
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares

@@ -91,6 +91,16 @@ class Predictions(NamedTuple):
     """The class of interest, if the model has two."""
     redundancy: float = 1.0
     """Widens the intervals where rows are not independent."""
+    reference: Floats | None = None
+    """Answers to hold `probability` against, in place of the labels."""
+
+    @property
+    def behavioural_difference(self) -> float:
+        """The mean KL divergence from the reference answers to the model's."""
+        logs, known = np.log(self.probability + 1e-300), self.truth < self.probability.shape[1]
+        if self.reference is None:
+            return -float(logs[np.flatnonzero(known), self.truth[known]].mean())
+        return float(np.sum(self.reference * (np.log(self.reference + 1e-300) - logs)) / len(logs))
 
     @property
     def confusion(self) -> Integers:
@@ -112,6 +122,7 @@ def figures(predictions: Predictions) -> dict[str, Any]:
         "rows": rows,
         "accuracy": right / rows,
         "accuracy_interval": interval(right, rows),
+        "behavioural_difference": predictions.behavioural_difference,
         "commonest_class_share": int(confusion.sum(axis=1).max()) / rows,
         "classes": predictions.classes,
         "unseen_classes": predictions.classes[predictions.probability.shape[1] :],

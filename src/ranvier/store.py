@@ -34,7 +34,7 @@ class Record(NamedTuple):
 def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
     running = zlib.crc32(header.encode())
     for name in sorted(arrays):
-        running = zlib.crc32(arrays[name].data, running)
+        running = zlib.crc32(arrays[name].ravel().data, running)
     return f"{running:08x}"
 
 

@@ -89,7 +89,7 @@ CHANGES = {
     "hidden": (128, 128, 63), "init": "lecun", "epochs": 3, "batch_size": 100, "optimizer": "sgd",
     "learning_rate": 0.02, "schedule": "cosine", "weight_decay": 1, "l2": 50, "dropout": 0.3,
     "shift": 1, "early_stopping": True, "scale": False, "dtype": "float64", "random_state": 1,
-    "early_steps": 1,
+    "early_steps": 1, "feedback": 0.5,
     "steps": 3, "spikes": "binary", "leak": 0.9, "spike_threshold": 0.5, "readout": "last",
 }  # fmt: skip
 
@@ -97,6 +97,7 @@ CHANGES = {
 def test_every_option_does_something(digits):
     tested_apart = {"rule", "n_jobs", "patience", "validation_size"}
     tested_apart |= {"architecture", "backend", "device", "dropout_between", "flip"}
+    tested_apart |= {"temporal", "trace", "recurrent"}
     assert CHANGES.keys() | tested_apart == options_of(SpikingClassifier).keys()
 
     def answers(**change):

@@ -72,7 +72,7 @@ def assert_learns_as_reference(network, examples, recipe, batches, tolerance):
         state = OptimizerState(rows_seen=start)
         masks = cpu.Trainer(network, examples, recipe, state, 1).dropout_masks(size)
         own = examples.take(batches.rows[start : start + size])
-        losses, slopes = reference.gradients(expected, *own, masks)
+        losses, slopes = reference.gradients(expected, *own[:3], masks)
         assert_allclose(tally.loss[batch, -len(losses) :] / size, losses, tolerance, tolerance)
         squares = sum(np.sum(layer.weights**2) for layer in expected.layers)
         assert tally.squares[batch] == pytest.approx(squares, tolerance)
@@ -97,7 +97,7 @@ def test_training_matches_the_reference_in_float32(seed):
 
 @pytest.mark.parametrize("seed", range(200, 230))
 def test_answers_potentials_and_firing_match_the_reference(seed):
-    network, (X, _, _), _, _ = random_case(seed)
+    network, (X, *_), _, _ = random_case(seed)
     *hidden, (_, output, _) = reference.run(network, X)
     heads = [
         np.maximum(u, 0) @ head.weights + head.bias

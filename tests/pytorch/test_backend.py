@@ -84,7 +84,7 @@ def test_it_learns_is_saved_and_has_right_gradients(model, digits, tmp_path):
 
 
 def trainer_and_lesson(model, X, y):
-    network, examples, recipe, _, backend = model.start(X, y)
+    network, examples, recipe, _, backend, _ = model.start(X, y)
     trainer = backend.trainer(network, examples, recipe, OptimizerState())
     return trainer, trainer.lesson(np.arange(len(X)), np.empty((0, 2), int), None)
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing as take_rows
 
 from ranvier.arrays import Array, Floats, Integers
 from ranvier.cores import count_threads
@@ -103,6 +102,10 @@ def compare(
         finished = [run for run in runs[place * seeds :][:seeds] if run]
         entries.append(Entry(name, finished, seeds - len(finished)))
     return Comparison("average_precision" if is_rare else "accuracy", _ranked(entries))
+
+
+def take_rows(X: Any, rows: Integers) -> Any:
+    return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
 
 def _seeded(model: Any, number: int) -> Any:

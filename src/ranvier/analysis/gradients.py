@@ -2,22 +2,24 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ranvier.analysis.differences import GradientReport, Probe, check_function
 from ranvier.arrays import Floats
+from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
 from ranvier.networks import cpu
-from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe
+from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, steps_of
 from ranvier.networks.classifier import NetworkClassifier
 from ranvier.networks.network import Dense, Network
 from ranvier.networks.neuron import fire
 from ranvier.options import POSITIVE, Option, whole
 from ranvier.readout import log_probabilities
 
-_ROWS = 16
+_ROWS, _FRAMES = 16, 12
 # A step this long leaves the gradient's digits in the change of the weights.
 _RATE = 2.0**30
 
@@ -52,10 +54,10 @@ def check_gradients(
     if isinstance(subject, NetworkClassifier):
         start = subject.start(first, second, fitted=True)
         if start.backend.name == "numba" and isinstance(start.network, Network):
-            return check_network(start.network, start.examples.sample(_ROWS), start.recipe, probe)
+            return check_network(start.network, _few(start.examples, _ROWS), start.recipe, probe)
         from ranvier.analysis.modules import check_estimator
 
-        return check_estimator(start, probe)
+        return check_estimator(start._replace(examples=_few(start.examples, _ROWS // 4)), probe)
     if hasattr(subject, "named_parameters"):
         from ranvier.analysis.modules import check_module
 
@@ -63,6 +65,14 @@ def check_gradients(
     if not callable(subject):
         raise InputError(f"check_gradients takes a network or a function, not {subject!r}.")
     return check_function(subject, first, second, probe)
+
+
+def _few(examples: Examples, rows: int) -> Examples:
+    """Recordings are cut short too."""
+    few = examples.sample(rows)
+    if isinstance(few.X, Recordings):
+        return few._replace(X=replace(few.X, lengths=np.minimum(few.X.lengths, _FRAMES)))
+    return few
 
 
 def engine_gradient(
@@ -84,17 +94,15 @@ def check_network(
     network = network.in_float64()
     slopes, masks = engine_gradient(network, examples, recipe)
     losses = (_local_losses if network.heads else _whole_losses)(network, examples, masks)
-    numbers = range(1, len(network.layers))
-    names = [*(f"layer {n}" for n in numbers), "output", *(f"head {n}" for n in numbers)]
     checks = []
-    for name, layer, slope, loss in zip(
-        names, network.layers + network.heads, slopes.layers + slopes.heads, losses, strict=False
-    ):
-        penalised = functools.partial(_penalised, loss, layer.weights, recipe.l2)
-        checks += [
-            probe.check(f"{name} weights", penalised, layer.weights, slope.weights),
-            probe.check(f"{name} bias", loss, layer.bias, slope.bias),
-        ]
+    for kind in ("layer", "head", "loop"):
+        pairs = zip(getattr(network, f"{kind}s"), getattr(slopes, f"{kind}s"), losses, strict=False)
+        for number, (layer, slope, loss) in enumerate(pairs, 1):
+            name = "output" if number == len(losses) else f"{kind} {number}"
+            penalised = functools.partial(_penalised, loss, layer.weights, recipe.l2)
+            checks.append(probe.check(f"{name} weights", penalised, layer.weights, slope.weights))
+            if layer.bias.size:
+                checks.append(probe.check(f"{name} bias", loss, layer.bias, slope.bias))
     return GradientReport(checks)
 
 
@@ -103,15 +111,26 @@ def _penalised(loss: Callable[[], float], weights: Floats, l2: float) -> float:
 
 
 def _cross_entropy(logits: Floats, examples: Examples) -> float:
-    """Average over the rows and steps of logits[rows, steps, outputs]."""
+    """Average over the rows of logits[rows, steps, outputs], and over each one's own steps."""
     own = log_probabilities(logits)[np.arange(len(logits)), :, examples.labels]
-    return -float(np.mean(own * examples.weights[:, None]))
+    lengths = steps_of(logits.shape[1], examples.X)[:, None]
+    shares = (np.arange(logits.shape[1]) < lengths) / lengths * examples.weights[:, None]
+    return -float(np.sum(own * shares)) / len(own)
 
 
 def _inputs(network: Network, examples: Examples) -> Floats:
-    offset, gain = network.scaling
-    scaled: Floats = (examples.X.reshape(len(examples.X), 1, -1) - offset) * gain
+    (offset, gain), X = network.scaling, examples.X
+    rows = X.padded() if isinstance(X, Recordings) else X.reshape(len(X), 1, -1)
+    scaled: Floats = (rows - offset) * gain
     return scaled
+
+
+def _leaked(values: Floats, leak: float) -> Floats:
+    """Add to each step of values[rows, steps, width] what is left of those before."""
+    summed = values.copy()
+    for step in range(1, values.shape[1]):
+        summed[:, step] += leak * summed[:, step - 1]
+    return summed
 
 
 def _apply(layer: Dense, x: Floats) -> Floats:
@@ -140,21 +159,28 @@ def _whole_losses(
 def _local_losses(
     network: Network, examples: Examples, masks: Sequence[Floats]
 ) -> list[Callable[[], float]]:
-    """Each layer's loss, then each head's. Spikes and carried potentials are held constant."""
+    """Each layer's loss. Spikes and carried potentials are held constant."""
     neuron, potentials = network.dynamics.neuron, cpu.potentials(network, examples.X)
     inputs = [_inputs(network, examples), *(fire(u, neuron)[0] for u in potentials)]
-    output = _apply(network.layers[-1], inputs[-1])
-    for step in range(1, output.shape[1]):
-        output[:, step] += neuron.leak * output[:, step - 1]
-    carried = [
-        u - _apply(layer, x)
-        for u, layer, x in zip([*potentials, output], network.layers, inputs, strict=True)
-    ]
+    output = _leaked(_apply(network.layers[-1], inputs[-1]), neuron.leak)
+    echoes = [np.pad(spikes, [(0, 0), (1, 0), (0, 0)])[:, :-1] for spikes in inputs[1:]]
+    if network.dynamics.trace:
+        inputs[:-1] = [_leaked(x, neuron.leak) for x in inputs[:-1]]
+
+    def current(number: int) -> Floats:
+        own = _apply(network.layers[number], inputs[number])
+        return (
+            own + echoes[number] @ network.loops[number].weights
+            if number < len(network.loops)
+            else own
+        )
+
+    carried = [u - current(number) for number, u in enumerate([*potentials, output])]
 
     def loss(number: int) -> float:
-        u = carried[number] + _apply(network.layers[number], inputs[number])
+        u = carried[number] + current(number)
         if number < len(masks):
             u = _apply(network.heads[number], np.maximum(u, 0) * masks[number][:, None])
         return _cross_entropy(u, examples)
 
-    return [functools.partial(loss, n) for n in [*range(len(inputs)), *range(len(masks))]]
+    return [functools.partial(loss, number) for number in range(len(inputs))]

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.nn import functional
 
 from ranvier.analysis.differences import GradientReport, ParameterCheck, Probe
 from ranvier.analysis.vitals import SURE, LayerVitals, Vitals, feature_sizes, root_mean_square
+from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
 from ranvier.networks.backend import OptimizerState
 from ranvier.networks.torch.modules import LIF, Step
@@ -77,7 +79,9 @@ def check_module(module: nn.Module, X: Any, y: Any, probe: Probe) -> GradientRep
 
 def check_estimator(start: Start, probe: Probe) -> GradientReport:
     """Check each layer's loss at one step. Surrogate gradients are not meant to match."""
-    network, examples = start.network.in_float64(), start.examples.sample(_CHECKED_ROWS // 2)
+    network, examples = start.network.in_float64(), start.examples
+    if isinstance(examples.X, Recordings):
+        examples = examples._replace(X=replace(examples.X, lengths=np.ones(len(examples.X), int)))
     trainer = Trainer(network, examples, start.recipe, OptimizerState(), 1, torch.device("cpu"))
 
     def loss(place: int) -> Tensor:
@@ -87,7 +91,7 @@ def check_estimator(start: Start, probe: Probe) -> GradientReport:
     def checks() -> Iterator[ParameterCheck]:
         _, threshold, graded = network.dynamics.neuron
         for name, parameter in trainer.model.named_parameters():
-            is_hidden, is_shared = name.startswith("layers"), network.rule == "backprop"
+            is_hidden, is_shared = name.startswith(("layers", "loops")), network.rule == "backprop"
             if not (is_hidden and is_shared and (threshold or not graded)):
                 place = int(name.split(".")[1]) if is_hidden and not is_shared else -1
                 yield _check(name, parameter, functools.partial(loss, place), probe)

@@ -10,7 +10,7 @@ import numpy as np
 from ranvier.analysis.gradients import engine_gradient
 from ranvier.arrays import Array, Floats
 from ranvier.errors import DivergenceError
-from ranvier.networks.backend import OptimizerState
+from ranvier.networks.backend import OptimizerState, Rows, steps_of, still_rows
 from ranvier.networks.network import AnyNetwork, Network
 from ranvier.networks.training import Start, train
 from ranvier.readout import log_probabilities
@@ -58,19 +58,24 @@ def feature_sizes(X: Array) -> Floats:
     return sizes
 
 
-def _layers(start: Start, network: AnyNetwork, X: Array) -> list[LayerVitals]:
+def _layers(start: Start, network: AnyNetwork, X: Rows) -> list[LayerVitals]:
     layers, recorded = [], start.backend.potentials(network, X)
+    is_live = np.arange(recorded[0].shape[1]) < steps_of(network.dynamics.steps, X)[:, None]
     for weights, potentials in zip(start.network.matrices, recorded, strict=False):
-        fired = (potentials > network.dynamics.neuron.threshold).reshape(-1, weights.shape[1])
+        # A recording may begin in silence, so all its steps count.
+        sums = potentials[is_live] if network.dynamics.temporal else potentials[:, 0]
+        fired = (potentials[is_live] > network.dynamics.neuron.threshold).reshape(
+            -1, weights.shape[1]
+        )
         is_symmetric = weights.shape[1] > 1 and bool((weights == weights[:, :1]).all())
-        size, dead = root_mean_square(potentials[:, 0]), float(np.mean(~fired.any(axis=0)))
+        size, dead = root_mean_square(sums), float(np.mean(~fired.any(axis=0)))
         layers.append(LayerVitals(is_symmetric, size, float(fired.mean()), dead))
     return layers
 
 
 def _error_shares(start: Start) -> list[float]:
     """A bias's gradient on one row is the error that reaches its layer."""
-    network, examples, recipe, _, backend = start
+    network, examples, recipe, _, backend, _ = start
     if backend.name != "numba" or not isinstance(network, Network) or network.heads:
         return []
     rows, sizes = examples.sample(8), np.zeros(len(network.layers))
@@ -82,9 +87,9 @@ def _error_shares(start: Start) -> list[float]:
 
 def _trial(start: Start) -> tuple[Start, int]:
     """Return a short run of training, at the fewest steps, and its number of updates."""
-    network, examples, recipe, plan, _ = start
+    network, examples, recipe, plan, *_ = start
     dynamics = network.dynamics._replace(steps=plan.early_steps or network.dynamics.steps)
-    affordable = _TRIAL_PRODUCTS // (network.size * dynamics.steps)
+    affordable = _TRIAL_PRODUCTS // int(network.size * steps_of(dynamics.steps, examples.X).mean())
     batch_size = min(recipe.batch_size, int(np.clip(affordable // _TRIAL_UPDATES, 32, 512)))
     updates = min(
         _planned_updates(start), int(np.clip(affordable // batch_size, 20, _TRIAL_UPDATES))
@@ -102,9 +107,9 @@ def _planned_updates(start: Start) -> int:
 
 @np.errstate(over="ignore", invalid="ignore")
 def take_vitals(start: Start) -> Vitals:
-    network, examples, _, plan, backend = start
-    places = examples.X[0].size // network.widths[0]
-    row_size = network.dynamics.steps * sum(network.widths[1:]) * places
+    network, examples, _, plan, backend, _ = start
+    places = math.prod(network.image[:2]) if network.image else 1
+    row_size = steps_of(network.dynamics.steps, examples.X).max() * sum(network.widths[1:]) * places
     X = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 8, _MOST_WATCHED_ROWS))).X
     (trial, updates), chance = _trial(start), math.log(max(2, network.outputs))
     try:
@@ -121,10 +126,11 @@ def take_vitals(start: Start) -> Vitals:
     ]
     # Batch norm has no figures to go by until it has trained.
     after, first = _layers(start, trained, X), trained if network.image else network
+    rows = still_rows(X, _MOST_WATCHED_ROWS)
     [logits] = backend.respond(first, X).logits
     return Vitals(
         input_sizes=feature_sizes(
-            (X.reshape(len(X), -1) - network.scaling.offset) * network.scaling.gain
+            (rows.reshape(len(rows), -1) - network.scaling.offset) * network.scaling.gain
         ),
         threshold=network.dynamics.neuron.threshold,
         before=[] if network.image and divergence else _layers(start, first, X),

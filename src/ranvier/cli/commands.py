@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ranvier.cli.flags import given, takes_fit_options, takes_reading_options
+from ranvier.cli.flags import given, takes_fit_options, takes_judging_options, takes_reading_options
 from ranvier.cli.output import print_json, progress_bar, say, table_lines
 from ranvier.errors import InputError, RanvierError
 from ranvier.files import check_writable, replacing
@@ -28,8 +28,9 @@ app = typer.Typer(
 Data = Annotated[
     str,
     typer.Argument(
-        help="A table (CSV, TSV, Parquet, xlsx), an .npz file, an IDX or CIFAR folder, or one of "
-        "the names cifar10, circles, creditcard, digits, fashion-mnist and mnist."
+        help="A table (CSV, TSV, Parquet, xlsx), an .npz file, an IDX or CIFAR folder, a folder "
+        "for each class (pictures, WAV, N-MNIST), or one of the names "
+        "cifar10, circles, creditcard, digits, fashion-mnist and mnist."
     ),
 ]
 Model = Annotated[Path, typer.Argument(help="A model file that fit wrote.")]
@@ -114,7 +115,7 @@ def predict(
 
 
 @app.command()
-@takes_reading_options
+@takes_judging_options
 def evaluate(model: Model, data: Data, json: Json = False, **options: Any) -> None:
     """Measure a model on labelled rows."""
     from ranvier.workflow import scoring
@@ -174,6 +175,25 @@ def compare(
 
         with comparing.on_cluster(cluster):
             page, summary = comparing.run(data, given(options), vary, test, seeds, progress)
+    _publish(page, summary, out, json=json)
+
+
+@app.command()
+def spikes(
+    model: Model,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write.", show_default="MODEL-spikes.html")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Describe a spiking model's spikes on some rows, and fit the spike law."""
+    check_writable(out := out or model.with_name(f"{model.stem}-spikes.html"), force=force)
+    with progress_bar():
+        from ranvier.workflow import spiking
+
+        page, summary = spiking.run(model, data)
     _publish(page, summary, out, json=json)
 
 

@@ -74,6 +74,10 @@ def takes_reading_options[Command: Callable[..., None]](command: Command) -> Com
     return _taking(command, ("target", "sheet", "decimal", "dates"))
 
 
+def takes_judging_options[Command: Callable[..., None]](command: Command) -> Command:
+    return _taking(command, ("target", "sheet", "decimal", "dates", "soft_labels"))
+
+
 def given(options: Mapping[str, Any]) -> dict[str, str]:
     """Return the options that were given as text, with a line for each use of a repeated flag."""
     present = {name: value for name, value in options.items() if value not in (None, [])}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ranvier.data import catalogue, cifar, idx
+from ranvier.data import catalogue, cifar, folders, idx
 from ranvier.data.dataset import Dataset, Part
 from ranvier.data.npz import read_npz
 from ranvier.errors import InputError
@@ -37,6 +37,7 @@ def is_table(source: PathLike) -> bool:
 def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
     """Read an IDX or CIFAR folder, an .npz file or a named set, as (train, test), each (X, y).
 
+    For a folder of classes, X is the files' paths, which the networks can read.
     A part that the source lacks is None. For `scoring`, a test part is all that is read.
     """
     path, name = Path(source).expanduser(), str(source)
@@ -54,10 +55,14 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
         return idx.read_idx_files(files or idx.with_labels(path), scoring=scoring)
     if not path.exists():
         raise InputError(f"{path} does not exist, and it is not one of the names {_NAMES}.")
+    if path.suffix.lower() in folders.KINDS and path.is_file():
+        return Dataset(Part(np.array([path], object), None), None)
+    if path.is_dir() and folders.list_files(path):
+        return folders.read_folder(path, scoring=scoring)
     if path.is_dir():
         raise InputError(
-            f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz, and no "
-            "CIFAR batches, such as data_batch_1.bin."
+            f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz, no "
+            "CIFAR batches, such as data_batch_1.bin, and no recordings or pictures."
         )
     if path.suffix.lower() == ".npz":
         return read_npz(path, scoring=scoring)

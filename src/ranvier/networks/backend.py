@@ -1,22 +1,39 @@
 """What the training loop hands to a back end, and what it gets back."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ranvier.arrays import Array, Floats, Integers
+from ranvier.data.recordings import Recordings
+
+type Rows = Array | Recordings
+
+
+def steps_of(still: int, X: Rows) -> Integers:
+    """Return each row's steps: a recording's length, or else `still`."""
+    return X.lengths if isinstance(X, Recordings) else np.full(len(X), still)
+
+
+def still_rows(X: Rows, count: int) -> Array:
+    """Return rows as they are, or up to `count` of the recordings' frames."""
+    return X.sample_frames(count) if isinstance(X, Recordings) else X
 
 
 class Examples(NamedTuple):
     """Rows X[n, ...] with their class indices and weights."""
 
-    X: Array
+    X: Any
+    """`Rows`"""
     labels: Integers
     weights: Floats
+    targets: Floats | None = None
+    """[n, 2, classes]: what the heads and the output are to give, in place of the labels."""
 
     def take(self, rows: Integers) -> Examples:
-        return Examples(self.X[rows], self.labels[rows], self.weights[rows])
+        targets = None if self.targets is None else self.targets[rows]
+        return Examples(self.X[rows], self.labels[rows], self.weights[rows], targets)
 
     def sample(self, count: int) -> Examples:
         """Return at most `count` rows, the same ones each time."""
@@ -51,6 +68,8 @@ class Batches(NamedTuple):
     rates: Floats
     steps: int | None = None
     """Fewer time steps than the network's own."""
+    examples: Examples | None = None
+    """What `rows` refers to, if not the trainer's own examples."""
 
 
 class Tally(NamedTuple):

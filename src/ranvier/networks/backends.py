@@ -48,6 +48,15 @@ def training_backend(options: Any, *, spiking: bool) -> str:
         raise InputError(f"{what} applies to `architecture` resnet only.")
     if options.dropout and options.rule in FORWARD_FORWARD:
         raise InputError(f"`dropout` does not go with `rule` {rule}.")
+    if options.feedback and options.rule != "local":
+        raise InputError("`feedback` goes to the heads, which only `rule` local has.")
+    if options.temporal and (options.architecture != "dense" or options.rule in FORWARD_FORWARD):
+        raise InputError("time series need `architecture` dense, and `rule` local or backprop.")
+    for name in ("trace", "recurrent"):
+        if getattr(options, name) and not options.temporal:
+            raise InputError(f"`{name}` applies to time series only; see `temporal`.")
+    if options.trace and options.rule != "local":
+        raise InputError("`trace` stands in for a gradient through time, so it needs `rule` local.")
     needs = {
         f"`architecture` {options.architecture} with `rule` {options.rule}": "numba" not in able,
         f"`device` {options.device}": options.device not in ("auto", "cpu"),

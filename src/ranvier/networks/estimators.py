@@ -2,10 +2,12 @@
 
 from typing import final
 
+from ranvier.errors import InputError
 from ranvier.networks.classifier import NetworkClassifier
-from ranvier.networks.network import Dynamics
+from ranvier.networks.network import Dynamics, Network
 from ranvier.networks.neuron import Neuron
 from ranvier.networks.options import SpikingOptions
+from ranvier.networks.stream import Stream
 from ranvier.options import documented
 
 
@@ -21,8 +23,16 @@ class SpikingClassifier(SpikingOptions, NetworkClassifier):
     """
 
     def _dynamics(self) -> Dynamics:
-        neuron = Neuron(self.leak, self.spike_threshold, self.spikes == "graded")
-        return Dynamics(neuron, self.steps or self._defaults().steps, self.readout)
+        own = self._settled()
+        neuron = Neuron(own.leak, own.spike_threshold, own.spikes == "graded")
+        return Dynamics(neuron, 1 if own.temporal else own.steps, own.readout, own.temporal)
+
+    def stream(self) -> Stream:
+        """Return a new stream, whose `push` takes frames and gives the probabilities so far."""
+        network = self._network()
+        if not (isinstance(network, Network) and network.dynamics.temporal):
+            raise InputError("only a model that was fitted on time series (`temporal`) can stream.")
+        return Stream(network)
 
 
 @final

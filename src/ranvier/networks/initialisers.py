@@ -41,7 +41,7 @@ def calibrate(network: Network, X: Array) -> Network:
     """
     neuron = network.dynamics.neuron
     wanted = max(neuron.threshold, 1.0)
-    one_step = network.dynamics._replace(steps=1)
+    one_step = network.dynamics._replace(steps=1, temporal=False, trace=False)
     signal, scaling, hidden = sample_rows(X, _CALIBRATION_ROWS), network.scaling, []
     for layer in network.layers[:-1]:
         unread = Dense(np.zeros_like(layer.bias)[:, None], layer.bias[:1])

@@ -24,6 +24,9 @@ class Dynamics(NamedTuple):
     neuron: Neuron = Neuron(leak=0.0, threshold=0.0, graded=True)
     steps: int = 1
     readout: str = "mean"
+    temporal: bool = False
+    """Each step gets a frame of a recording, and `steps` does not count."""
+    trace: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Network:
     layers: tuple[Dense, ...]
     heads: tuple[Dense, ...]
     dynamics: Dynamics
+    loops: tuple[Dense, ...] = ()
+    """If it is recurrent, each hidden layer's weights from itself. They have no biases."""
 
     image = None
 
@@ -64,7 +69,7 @@ class Network:
             peers = zip(*(getattr(network, field) for network in (self, *others)), strict=True)
             return tuple(Dense(*map(function, *layers, strict=True)) for layers in peers)
 
-        return replace(self, layers=mapped("layers"), heads=mapped("heads"))
+        return replace(self, layers=mapped("layers"), heads=mapped("heads"), loops=mapped("loops"))
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -78,7 +83,7 @@ class Network:
     @property
     def size(self) -> int:
         """The number of weights, heads aside."""
-        return sum(layer.weights.size for layer in self.layers)
+        return sum(layer.weights.size for layer in self.layers + self.loops)
 
 
 def pools(channels: Sequence[int]) -> list[bool]:

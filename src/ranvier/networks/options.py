@@ -34,6 +34,7 @@ class Defaults(NamedTuple):
     steps: int = 7
     optimizer: str = "adamw"
     dropout: float = 0.0
+    leak: float = 0.5
     shift: int = 0
     flip: bool = False
     early_steps: int | None = None
@@ -41,7 +42,9 @@ class Defaults(NamedTuple):
     fewest_updates: int = 2_000
 
 
-def defaults_for(architecture: str, rule: str, *, spiking: bool) -> Defaults:
+def defaults_for(architecture: str, rule: str, *, spiking: bool, temporal: bool) -> Defaults:
+    if temporal:
+        return Defaults(hidden=(128, 128), dropout=0.15, leak=0.8)
     if architecture == "resnet":
         return Defaults(
             hidden=(32, 64, 64, 128, 128, 256, 256),
@@ -50,7 +53,7 @@ def defaults_for(architecture: str, rule: str, *, spiking: bool) -> Defaults:
             shift=2,
             flip=True,
             early_steps=1,
-            fewest_epochs=12,
+            fewest_epochs=8,
             fewest_updates=300,
         )
     if rule in FORWARD_FORWARD:
@@ -59,6 +62,7 @@ def defaults_for(architecture: str, rule: str, *, spiking: bool) -> Defaults:
 
 
 _STEPS, _AUTO_FLAG = optional(whole(1, 100_000), "auto"), optional(FLAG, "auto")
+_ANY_SHARE = number("a share from 0 to 1", lambda x: 0 <= x <= 1)
 _RULE = Option(
     choice("local", "backprop", *FORWARD_FORWARD),
     "Where a layer's error comes from: its own head (local), the next layer and step (backprop), "
@@ -97,7 +101,7 @@ class NetworkOptions:
         int | None,
         Option(
             optional(whole(1, 10**7), "auto"),
-            "Passes over the rows. auto is 20 (12 in a ResNet), and more if the rows are few.",
+            "Passes over the rows. auto is 20 (8 in a ResNet), and more if the rows are few.",
         ),
     ] = None
     batch_size: Annotated[
@@ -144,6 +148,9 @@ class NetworkOptions:
             "in a dense spiking network, and otherwise 0.",
         ),
     ] = None
+    feedback: Annotated[
+        float, Option(SHARE_OR_ZERO, "The share of each head's target that is the output's answer.")
+    ] = 0.0
     dropout_between: Annotated[
         bool, Option(FLAG, "In a ResNet that learns locally, apply dropout between layers too.")
     ] = False
@@ -206,12 +213,13 @@ class SpikingOptions(NetworkOptions):
         str, Option(choice("graded", "binary"), "A neuron sends its potential (graded) or 1.")
     ] = "graded"
     leak: Annotated[
-        float,
+        float | None,
         Option(
-            number("a share from 0 to 1", lambda x: 0 <= x <= 1),
-            "The share of its potential that a neuron keeps from one step to the next.",
+            optional(_ANY_SHARE, "auto"),
+            "The share of its potential that a neuron keeps from one step to the next. auto is "
+            "0.5, or 0.8 for time series.",
         ),
-    ] = 0.5
+    ] = None
     spike_threshold: Annotated[
         float, Option(NOT_NEGATIVE, "The potential above which a neuron fires.")
     ] = 1.0
@@ -219,3 +227,18 @@ class SpikingOptions(NetworkOptions):
         str,
         Option(choice("mean", "last"), "Predict from the output's mean over steps, or its last."),
     ] = "mean"
+    temporal: Annotated[
+        bool, Option(FLAG, "Axis 1 of the rows is time. Sound and event files always have it so.")
+    ] = False
+    trace: Annotated[
+        bool | None,
+        Option(
+            _AUTO_FLAG,
+            "In time series, learn from a leaking trace of each input. auto does so if the input "
+            "is dense; on sparse input it is much slower.",
+        ),
+    ] = None
+    recurrent: Annotated[
+        bool,
+        Option(FLAG, "In time series, each layer also hears its own spikes of the step before."),
+    ] = False

@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ranvier.networks.network import AnyNetwork, Dense, Dynamics, Network, TorchNetwork
 from ranvier.networks.neuron import Neuron
 from ranvier.networks.options import FORWARD_FORWARD, SpikingOptions
@@ -17,10 +19,14 @@ def to_record(network: AnyNetwork) -> Record:
     if isinstance(network, TorchNetwork):
         arrays |= network.arrays
     else:
-        for group, layers in [("layers", network.layers), ("heads", network.heads)]:
+        for group, layers in [
+            ("layers", network.layers),
+            ("heads", network.heads),
+            ("loops", network.loops),
+        ]:
             for index, layer in enumerate(layers):
                 arrays |= {f"{group}.{index}.{k}": array for k, array in layer._asdict().items()}
-    (leak, threshold, graded), steps, readout = network.dynamics
+    (leak, threshold, graded), steps, readout, temporal, trace = network.dynamics
     description = {
         "hidden": network.widths[1:],
         "rule": network.rule,
@@ -31,13 +37,19 @@ def to_record(network: AnyNetwork) -> Record:
         "leak": leak,
         "spike_threshold": threshold,
         "readout": readout,
+        "temporal": temporal,
+        "trace": trace,
     }
     return Record(description, arrays)
 
 
 def from_record(record: Record, input_shape: tuple[int, ...], outputs: int) -> AnyNetwork:
     """Kernels trust what they are given, so each value and shape is checked here."""
-    described: dict[str, Any] = {"architecture": "dense"} | record.header
+    described: dict[str, Any] = {
+        "architecture": "dense",
+        "temporal": False,
+        "trace": False,
+    } | record.header
     limits = options_of(SpikingOptions)
     for name, value in described.items():
         limits[name].check(name, "" if value is None else value)
@@ -49,7 +61,9 @@ def from_record(record: Record, input_shape: tuple[int, ...], outputs: int) -> A
     )
     scaling = Scaling(*(record.take(f"scaling.{field}", (inputs,)) for field in Scaling._fields))
     neuron = Neuron(described["leak"], described["spike_threshold"], graded)
-    dynamics = Dynamics(neuron, described["steps"], described["readout"])
+    if described["trace"] and not described["temporal"]:
+        raise ValueError("it has a trace but no time")
+    dynamics = Dynamics(neuron, *(described[name] for name in Dynamics._fields[1:]))
     if architecture == "resnet" or rule in FORWARD_FORWARD:
         from ranvier.networks.torch.models import array_shapes
 
@@ -73,4 +87,9 @@ def from_record(record: Record, input_shape: tuple[int, ...], outputs: int) -> A
             dense(f"heads.{i}", width, outputs) for i, width in enumerate(hidden) if rule == "local"
         ),
         dynamics,
+        tuple(
+            Dense(record.take(f"loops.{i}.weights", (width, width), dtype), np.zeros(0, dtype))
+            for i, width in enumerate(hidden)
+            if "loops.0.weights" in record.arrays and dynamics.temporal
+        ),
     )

@@ -1,6 +1,7 @@
 """Checking the rows that a network is given, and bringing them to the types that back ends read."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, validate_data
 
 from ranvier.arrays import Array
+from ranvier.data.recordings import Recordings, as_recordings
 from ranvier.errors import InputError
 from ranvier.inputs import as_input_errors
 
@@ -42,6 +44,31 @@ def as_rows(model: Any, X: ArrayLike, *, first: bool) -> Array:
     return result
 
 
+def as_series(model: Any, X: Any, *, first: bool) -> Recordings:
+    """Like `as_rows`, for time series."""
+    with as_input_errors():
+        series = as_recordings(X)
+    frames = series.frames
+    if isinstance(frames, np.ndarray):
+        series = replace(series, frames=as_rows(model, frames, first=first))
+    else:
+        as_rows(model, np.zeros((1, frames.shape[1]), frames.dtype), first=first)
+        frames.check_format()  # The kernels trust its indices.
+    return series.without_padding()
+
+
+def check_finite(rows: Any, threads: int) -> None:
+    values = rows.frames if isinstance(rows, Recordings) else rows
+    if not isinstance(values, np.ndarray):
+        if not np.isfinite(values.data).all():
+            raise unusable_value(rows)
+    elif values.dtype.kind == "f":
+        try:
+            column_extremes(values, threads)
+        except InputError:
+            raise unusable_value(rows) from None
+
+
 def _readable_dtype(rows: Array) -> type:
     if rows.dtype.kind == "f":
         return np.float32 if rows.itemsize <= 4 else np.float64
@@ -63,11 +90,13 @@ def column_extremes(rows: Array, threads: int) -> tuple[Array, Array]:
     return low, high
 
 
-def unusable_value(rows: Array) -> InputError:
+def unusable_value(rows: Any) -> InputError:
     """Name the value that keeps a network from answering."""
-    flat = rows.reshape(len(rows), -1)
-    row, feature = np.unravel_index(np.abs(flat).argmax(), flat.shape)
+    flat = rows.frames if isinstance(rows, Recordings) else rows.reshape(len(rows), -1)
+    row, feature = np.unravel_index(abs(flat).argmax(), flat.shape)
     value, place = flat[row, feature], f"in row {row}, feature {feature} (counting from 0)"
+    if isinstance(rows, Recordings):
+        place = f"in recording {np.sum(rows.starts <= row) - 1} (counting from 0)"
     if np.isfinite(value):
         return InputError(f"X has {value:g} {place}, which is too large for this network.")
     what = "NaN" if np.isnan(value) else "an infinite value"

@@ -1,6 +1,6 @@
 """Bringing inputs to a size that networks train well on."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,9 +23,9 @@ class Scaling(NamedTuple):
         return cls(np.zeros(features), np.full(features, gain))
 
 
-def sample_rows(X: Array, count: int) -> Array:
+def sample_rows(X: Any, count: int) -> Any:
     """Return at most `count` rows, spread evenly, as files are often sorted by class."""
-    return X.take(np.linspace(0, len(X) - 1, min(count, len(X))).astype(int), axis=0)
+    return X[np.linspace(0, len(X) - 1, min(count, len(X))).astype(int)]
 
 
 def fit_scaling(X: Array, low: Array, high: Array) -> Scaling:

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.arrays import Array
+from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
 from ranvier.networks import initialisers
-from ranvier.networks.backend import Recipe
-from ranvier.networks.network import AnyNetwork, Dynamics, Network, TorchNetwork, pools
+from ranvier.networks.backend import Recipe, Rows, still_rows
+from ranvier.networks.network import AnyNetwork, Dense, Dynamics, Network, TorchNetwork, pools
 from ranvier.networks.options import FORWARD_FORWARD, LEARNING_RATES, WEIGHT_DECAY
+from ranvier.networks.rows import check_finite, column_extremes
 from ranvier.networks.scaling import Scaling, channel_scaling, fit_scaling
 from ranvier.networks.schedule import Plan
+from ranvier.networks.teaching import UNLABELLED_RATIO
 from ranvier.options import listed
 
 MOST_WEIGHTS = 10**9
-_MOST_USUAL_CHANNELS = 4
+_MOST_USUAL_CHANNELS, _SAMPLED_FRAMES = 4, 4_096
 
 
 def check_images(options: Any, shape: tuple[int, ...]) -> None:
@@ -27,6 +29,8 @@ def check_images(options: Any, shape: tuple[int, ...]) -> None:
     }
     if not (what := next((name for name, used in uses.items() if used), None)):
         return
+    if options.temporal:
+        raise InputError(f"{what} needs still images, not time series.")
     if len(shape) not in (3, 4):
         raise InputError(
             f"{what} needs images, as X[n, height, width] or X[n, height, width, channels]; X has "
@@ -50,11 +54,18 @@ def check_images(options: Any, shape: tuple[int, ...]) -> None:
 def first_network(
     options: Any,
     dynamics: Dynamics,
-    X: Array,
-    extremes: tuple[Array, Array],
+    rows: Rows,
+    threads: int,
     outputs: int,
     seed: int,
 ) -> AnyNetwork:
+    if isinstance(rows, Recordings):
+        check_finite(rows, threads)
+        is_dense = np.mean(rows.sample_frames(_SAMPLED_FRAMES // 8) != 0) > 0.5
+        trace = is_dense and options.rule == "local" if options.trace is None else options.trace
+        dynamics = dynamics._replace(trace=bool(trace))
+    X = still_rows(rows, _SAMPLED_FRAMES)
+    extremes = column_extremes(X, threads)
     hidden, is_resnet = tuple(map(int, listed(options.hidden))), options.architecture == "resnet"
     shapes = initialisers.layer_shapes(
         ((*X.shape, 1)[3] if is_resnet else X[0].size, *hidden, outputs)
@@ -79,11 +90,18 @@ def first_network(
         initialisers.draw_layers(options.init, shapes, options.dtype, random),
         initialisers.draw_layers(options.init, head_shapes, options.dtype, random),
         dynamics,
+        # Loops start at zero, so they can only add to what the layers learn without them.
+        tuple(
+            Dense(np.zeros((width, width), options.dtype), np.zeros(0, options.dtype))
+            for width in hidden * options.recurrent
+        ),
     )
     return initialisers.calibrate(network, X) if options.init == "auto" else network
 
 
-def settle(options: Any, network: AnyNetwork, rows: int, seed: int) -> tuple[Recipe, Plan]:
+def settle(
+    options: Any, network: AnyNetwork, rows: int, unlabelled: int, seed: int
+) -> tuple[Recipe, Plan]:
     rate = LEARNING_RATES[options.optimizer]
     if options.optimizer == "adamw":
         # Adam moves each weight by about the rate, so a wide layer's sums move further.
@@ -102,6 +120,7 @@ def settle(options: Any, network: AnyNetwork, rows: int, seed: int) -> tuple[Rec
         dropout_between=bool(options.dropout_between),
     )
     enough = math.ceil(options.fewest_updates / math.ceil(rows / recipe.batch_size))
+    enough = max(enough, options.fewest_epochs * unlabelled // (UNLABELLED_RATIO * rows))
     early_steps = options.early_steps or network.dynamics.steps
     plan = Plan(
         epochs=int(options.epochs or max(options.fewest_epochs, enough)),

@@ -10,10 +10,11 @@ import numpy as np
 
 from ranvier.arrays import Floats, Integers
 from ranvier.errors import DivergenceError
-from ranvier.networks.backend import Examples, OptimizerState, Recipe, Tally
+from ranvier.networks.backend import Examples, OptimizerState, Recipe, Tally, steps_of
 from ranvier.networks.backends import Backend
 from ranvier.networks.network import AnyNetwork
 from ranvier.networks.schedule import Batcher, Plan
+from ranvier.networks.teaching import ROWS_A_PASS, Teacher, Teaching
 from ranvier.readout import choices, log_probabilities
 
 # A slice is the work between two looks at the loss and the progress bar: a fraction of a second.
@@ -50,6 +51,7 @@ class Start(NamedTuple):
     recipe: Recipe
     plan: Plan
     backend: Backend
+    teaching: Teaching = Teaching()
 
 
 class Outcome(NamedTuple):
@@ -81,23 +83,34 @@ def train(
     progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
     """Train for the plan's epochs, or until its patience ends and then return the best network."""
-    network, examples, recipe, plan, backend = start
+    network, examples, recipe, plan, backend, teaching = start
     rows, history = len(examples.X), History(accuracy={name: [] for name in watch})
     trainer = backend.trainer(network, examples, recipe, state)
     batcher = Batcher(plan, rows, recipe.batch_size, (recipe.seed, state.rows_seen))
-    rows_a_slice = min(_ROWS_A_SLICE, _PRODUCTS_A_SLICE // (network.size * network.dynamics.steps))
+    usual_steps = int(steps_of(network.dynamics.steps, examples.X).mean())
+    rows_a_slice = min(_ROWS_A_SLICE, _PRODUCTS_A_SLICE // (network.size * usual_steps))
+    teacher = None
+    if teaching.feedback or teaching.unlabelled is not None:
+        teacher = Teacher(teaching, examples, max(2, network.outputs), recipe.seed)
+        rows_a_slice = min(rows_a_slice, ROWS_A_PASS)
     stride = 1 if plan.patience else math.ceil(plan.epochs / _MOST_CURVE_POINTS)
     guard = _DivergenceGuard(max(2, network.outputs), plan)
     best: tuple[Score, int, AnyNetwork] | None = None
     while (done := len(history.loss)) < plan.epochs:
         to_next_look = stride - done % stride if watch else plan.epochs
-        epochs = min(max(1, rows_a_slice // rows), to_next_look, plan.epochs - done)
+        # A teacher's targets must not depend on when the watched rows are looked at.
+        epochs = min(
+            1 if teacher else max(1, rows_a_slice // rows), to_next_look, plan.epochs - done
+        )
         steps = plan.early_steps if done < plan.early_epochs else None
         epochs = min(epochs, plan.early_epochs - done) if steps else epochs
         losses, seen = [], done * rows
         for batches in batcher.deal(epochs, rows_a_slice):
-            tally = trainer.learn(batches._replace(steps=steps))
-            losses.append(_summed_losses(tally, batches.sizes, recipe))
+            taught = batches._replace(steps=steps)
+            if teacher:
+                taught = teacher.teach(taught, _with_steps(trainer.network, steps), backend, seen)
+            summed = _summed_losses(trainer.learn(taught), taught.sizes, recipe)
+            losses.append(summed * (batches.sizes / taught.sizes))
             seen += len(batches.rows)
             guard.note(losses[-1] / batches.sizes, epoch=math.ceil(seen / rows))
             if progress:
@@ -108,8 +121,7 @@ def train(
         done += epochs
         if watch and (done % stride == 0 or done == plan.epochs):
             network = trainer.network
-            if steps and not plan.patience:
-                network = replace(network, dynamics=network.dynamics._replace(steps=steps))
+            network = network if plan.patience else _with_steps(network, steps)
             scores = {name: score(network, watched, backend) for name, watched in watch.items()}
             history.watched_epochs.append(done)
             for name, (accuracy, _) in scores.items():
@@ -122,6 +134,10 @@ def train(
     network = best[2] if best else trainer.network
     guard.approve(network, history.loss[best[1] - 1 if best else -1], epoch=done)
     return Outcome(network, trainer.state, history)
+
+
+def _with_steps(network: AnyNetwork, steps: int | None) -> AnyNetwork:
+    return replace(network, dynamics=network.dynamics._replace(steps=steps)) if steps else network
 
 
 def _summed_losses(tally: Tally, sizes: Integers, recipe: Recipe) -> Floats:

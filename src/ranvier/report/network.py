@@ -14,7 +14,7 @@ from ranvier.report import plots
 from ranvier.report.page import Gallery, Picture, Section, Shaded, Table
 
 _MISTAKES_SHOWN = 16
-_SMALLEST_SIDE, _NEURONS_SHOWN = 5, 200
+_SMALLEST_SIDE, _NEURONS_SHOWN, _STEPS_SHOWN = 5, 200, 300
 
 
 def loss_plot(losses: Sequence[float]) -> Picture:
@@ -90,7 +90,8 @@ def mistakes_section(model: NetworkClassifier, X: Array, predictions: Prediction
         for row in worst
     ]
     pixels = np.ptp(model.network_.scaling.gain) == 0
-    images = [_as_image(X[row], pixels=pixels) for row in worst]
+    is_still = not model.network_.dynamics.temporal
+    images = [_as_image(X[row], pixels=pixels) if is_still else None for row in worst]
     pictures = [
         plots.thumbnail(f"{true}, taken for {taken} ({sure})", image)
         for (_, true, taken, sure), image in zip(rows, images, strict=True)
@@ -104,7 +105,7 @@ def spikes_section(model: NetworkClassifier, X: Array) -> Section:
     neuron = model.network_.dynamics.neuron
     recorded = (each[0].reshape(each.shape[1], -1) for each in model.potentials(X[:1]))
     # An odd stride, so that a ResNet's sample meets every channel.
-    layers = [each[:, :: each.shape[1] // _NEURONS_SHOWN | 1] for each in recorded]
+    layers = [each[:_STEPS_SHOWN, :: each.shape[1] // _NEURONS_SHOWN | 1] for each in recorded]
     fired = [potentials > neuron.threshold for potentials in layers]
     # A neuron that fires at about every third step shows both the charging and the reset.
     misfits = [np.abs(spikes.mean(axis=0) - 0.35) for spikes in fired]
@@ -114,7 +115,7 @@ def spikes_section(model: NetworkClassifier, X: Array) -> Section:
     caption = f"One neuron of layer {layer + 1}, on the same row."
     return Section(
         "Spikes",
-        "The network at work on the first of the rows, which is fed unchanged at every step.",
+        "The network at work on the first of the rows.",
         [
             plots.raster("Each dash is one neuron's spike; wide layers are sampled.", fired),
             plots.potential(caption, trace, fire(trace, neuron)[1], neuron.threshold),

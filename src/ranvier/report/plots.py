@@ -164,3 +164,37 @@ def boundary(
         )
     axes.scatter(points[:, 0], points[:, 1], c=colours[labels], s=9, linewidths=0)
     axes.set(xlabel=names[0], ylabel=names[1])
+
+
+@plot
+def by_step(axes: Axes, shares: Floats, label: str) -> None:
+    """Draw firing shares [layers or channels, steps]."""
+    extent = (0.5, shares.shape[1] + 0.5, 0.5, len(shares) + 0.5)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", origin="lower", extent=extent)
+    axes.figure.colorbar(image, ax=axes, format=PercentFormatter(1, 0), fraction=0.18, aspect=25)
+    axes.set(xlabel="step", ylabel=label)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+
+
+@plot
+def densities(axes: Axes, edges: Floats, measured: Floats, fitted: Mapping[str, Floats]) -> None:
+    """Draw each bin's share of the spikes as a density."""
+    widths = np.diff(edges)
+    axes.stairs(measured / widths, edges, fill=True, color="#cccccc", label="held-out spikes")
+    for name, shares in fitted.items():
+        axes.plot(edges[:-1] + widths / 2, shares / widths, label=name, linewidth=1.3)
+    axes.set(xlabel="spike size", ylabel="density")
+    axes.legend()
+
+
+@plot
+def trains(axes: Axes, series: Mapping[str, Floats]) -> None:
+    """Draw runs of spike sizes one above another."""
+    gap = 1.15 * max(float(sizes.max()) for sizes in series.values()) or 1
+    for place, sizes in enumerate(series.values()):
+        axes.vlines(
+            np.arange(len(sizes)), gap * place, gap * place + sizes, _COLOURS[place], linewidth=1
+        )
+    axes.set_yticks(gap * (np.arange(len(series)) + 0.4), list(series))
+    axes.set(xlabel="neurons at random steps")

@@ -1,9 +1,10 @@
 """The published CIFAR-10 comparison: a spiking ResNet that learns locally, and a plain one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ranvier import InputError, NeuralClassifier, SpikingClassifier, load_data
+from ranvier import InputError, NeuralClassifier, SpikingClassifier, load_data, spike_statistics
+from ranvier.analysis.spikes import LayerSpikes
 from ranvier.metrics import share_interval
 from ranvier.networks.scaling import sample_rows
 from ranvier.report import plots
@@ -11,8 +12,34 @@ from ranvier.report.network import layers_section
 from ranvier.report.page import Page, Section, Table
 
 PUBLISHED = {"spiking": (0.82, 0.78), "plain": (0.84, 0.81)}
+PUBLISHED_SPIKES = [
+    (0.18, 4.11),
+    (0.13, 7.6),
+    (0.09, 8.24),
+    (0.15, 8.37),
+    (0.21, 14.1),
+    (0.09, 20.86),
+]
 SHARED: dict[str, Any] = {"architecture": "resnet", "dropout": 0.05, "random_state": 0}
 _WATCHED_ROWS, _TRAINING_ROWS = 1_000, 5_000
+
+
+def _spikes_section(layers: Sequence[LayerSpikes]) -> Section:
+    rows = [
+        [
+            f"{number}",
+            f"{share:.0%}",
+            f"{own.firing_share:.0%}",
+            f"{variance}",
+            f"{own.size_variance or 0:.2f}",
+        ]
+        for number, (own, (share, variance)) in enumerate(
+            zip(layers, PUBLISHED_SPIKES, strict=False), 1
+        )
+    ]
+    columns = ["layer", "published firing", "our firing", "published variance", "our variance"]
+    text = "The variance is of the sizes of the spikes fired, so it depends on a network's scale."
+    return Section("Spikes", text, [Table(columns, rows)])
 
 
 def run(data: str | None, seeds: int, progress: Callable[..., None]) -> tuple[Page, dict[str, Any]]:
@@ -63,6 +90,7 @@ def run(data: str | None, seeds: int, progress: Callable[..., None]) -> tuple[Pa
             ],
         ),
         layers_section(layers, ours["spiking"][1], spiking=True),
+        _spikes_section(spike_statistics(models["spiking"], test[0]).layers),
     ]
     results = {
         name: {"train": own[0], "test": own[1]}

@@ -22,7 +22,7 @@ def check(
 
     model = settings.estimator()
     if settings.table is None:
-        (X, y), _ = array_parts(data, test, settings.fit.test_size, model.random_state)
+        X, y = array_parts(data, test, settings.fit, model.random_state).train
     else:
         train, _, target = table_parts(model, data, test, settings.fit)
         model, X, y = model.as_network(train, target)

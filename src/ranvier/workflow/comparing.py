@@ -46,7 +46,7 @@ def variants(vary: Sequence[str]) -> dict[str, dict[str, str]]:
                 f" Did you mean {near}?" for near in difflib.get_close_matches(word, _NAMES, 1)
             ]
             raise InputError(f'`vary` names "{word}", which is not an option.{"".join(hints)}')
-        if _NAMES[word] in ("target", "test_size", "sheet"):
+        if _NAMES[word] in ("target", "test_size", "sheet", "unlabelled", "soft_labels"):
             raise InputError(f"`vary` cannot change {word}: models are compared on the same rows.")
         listed = [value.strip() for value in values.split(";" if ";" in values else ",")]
         if not any(listed):
@@ -94,7 +94,9 @@ def run(
         train, validation, testing = _table_rows(data, test, first)
     else:
         seed = first.estimator().random_state
-        train, testing = array_parts(data, test, first.fit.test_size, seed)
+        train, testing, _, extras = array_parts(data, test, first.fit, seed)
+        if extras:
+            raise InputError("compare takes neither `unlabelled` nor `soft_labels`.")
     result = compare(
         {name: settings.estimator() for name, settings in every.items()},
         *train,
@@ -150,7 +152,7 @@ def _boundary(name: str, model: Any, X: Any, y: Any) -> Picture | None:
 
         def chances(grid: Floats) -> Any:
             return model.detector_.probabilities(grid, 1)
-    elif X.shape[1:] == (2,):
+    elif X.shape[1:] == (2,) and not getattr(model, "temporal", False):
         points, axes, chances = X.astype(float), ["feature 0", "feature 1"], model.predict_proba
     else:
         return None

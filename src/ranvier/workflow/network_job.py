@@ -40,8 +40,9 @@ def run(
 ) -> tuple[Any, Page, dict[str, Any]]:
     kind = settings.fit.model
     model = settings.estimator()
-    train, testing = array_parts(data, test, settings.fit.test_size, model.random_state)
-    most = _WATCHED_IMAGES if model.architecture == "resnet" else _WATCHED_ROWS
+    train, testing, preparation, extras = array_parts(data, test, settings.fit, model.random_state)
+    is_costly = model.architecture == "resnet" or getattr(model, "temporal", False)
+    most = _WATCHED_IMAGES if is_costly or preparation else _WATCHED_ROWS
     watch = {
         name: (sample_rows(part.X, most[name]), sample_rows(part.y, most[name]))
         for name, part in [("training", train), ("test", testing)]
@@ -54,8 +55,9 @@ def run(
 
     start = time.perf_counter()
     with _together():
-        model.fit(*train, watch=watch, progress=report_progress)
+        model.fit(*train, **extras, watch=watch, progress=report_progress)
     leave_unless_first()
+    model.preparation_ = preparation
     seconds = time.perf_counter() - start
 
     X, y = testing or watch["training"]
@@ -65,9 +67,10 @@ def run(
         UNTESTED,
         f"It classifies {scores['accuracy']:.2%} of {len(X):,} training rows correctly.",
     ]
+    is_still = not model.network_.dynamics.temporal
     findings = check_health(model, *train) or fallen_silent(layers)
     on_training = model.score(*watch["training"])
-    advice = overfitting(on_training, scores, pictures=X.ndim > 2) if testing else []
+    advice = overfitting(on_training, scores, pictures=is_still and X.ndim > 2) if testing else []
     page = Page(
         f"A {kind} network",
         [

@@ -1,12 +1,17 @@
 """The rows to train on, and to test on: `test`, else the data's test part, else held out."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ranvier.arrays import Array
+import numpy as np
+
+from ranvier.arrays import Array, Floats
 from ranvier.data.dataset import Part
+from ranvier.data.preparation import Preparation, prepared
 from ranvier.data.sources import is_table, load_data, scoring_rows
 from ranvier.errors import InputError
-from ranvier.inputs import as_labels
+from ranvier.inputs import as_input_errors, as_labels, as_soft_labels
 from ranvier.splits import hold_out
 from ranvier.workflow.settings import FitOptions
 
@@ -19,7 +24,7 @@ ARRAY_TARGET = "label"
 
 
 class Rows(NamedTuple):
-    X: Array
+    X: Any
     y: Array
 
 
@@ -29,19 +34,46 @@ def labelled(part: Part, source: str) -> Rows:
     return Rows(part.X, as_labels(part.y, len(part.X)))
 
 
-def array_parts(
-    data: str, test: str | None, test_size: float, seed: int | None
-) -> tuple[Rows, Rows | None]:
+class Parts(NamedTuple):
+    train: Rows
+    test: Rows | None
+    preparation: Preparation | None
+    """How files were made into rows."""
+    extras: dict[str, Any]
+    """Further arguments for `fit`."""
+
+
+def read_soft_labels(path: str, rows: int, classes: int) -> Floats:
+    """A CSV file may have a header."""
+    with as_input_errors():
+        if Path(path).suffix.lower() == ".npy":
+            shares = np.load(path)
+        else:
+            shares = np.genfromtxt(path, delimiter=",", encoding="utf-8-sig", ndmin=2)
+            shares = shares[1:] if len(shares) == rows + 1 else shares
+    return as_soft_labels(shares, rows, classes)
+
+
+def array_parts(data: str, test: str | None, options: FitOptions, seed: int | None) -> Parts:
+    """Files are read once, here, and prepared as the training rows suggest."""
     train, own_test = load_data(data)
     if train is None:
         raise InputError(f"{data} has only a test part, so there is nothing to train on.")
-    X, y = rows = labelled(train, data)
-    if testing := scoring_rows(test) if test else own_test:
-        return rows, labelled(testing, test or f"the test part of {data}")
-    if not test_size:
-        return rows, None
-    kept, held = hold_out(y, test_size, seed)
-    return Rows(X[kept], y[kept]), Rows(X[held], y[held])
+    (X, y), testing, extras = labelled(train, data), None, {}
+    kept: Any = slice(None)
+    if part := scoring_rows(test) if test else own_test:
+        testing = labelled(part, test or f"the test part of {data}")
+    elif options.test_size:
+        kept, held = hold_out(y, options.test_size, seed)
+        testing = Rows(X[held], y[held])
+    if options.soft_labels:
+        extras["soft_labels"] = read_soft_labels(options.soft_labels, len(y), len(set(y)))[kept]
+    X, preparation = prepared(X[kept], None)
+    if options.unlabelled:
+        first, second = load_data(options.unlabelled)
+        extras["X_unlabelled"], _ = prepared((first or second or train).X, preparation)
+    testing = testing and Rows(prepared(testing.X, preparation)[0], testing.y)
+    return Parts(Rows(X, y[kept]), testing, preparation, extras)
 
 
 def as_table(part: Part | Rows) -> pl.DataFrame:
@@ -70,7 +102,11 @@ def table_parts(
                 raise InputError(f"{data} is a table, so {test} must be one too.")
             testing = pl.concat(scoring_batches(test, train.columns, None))
     else:
-        rows, test_rows = array_parts(data, test, 0, None)
+        rows, test_rows, preparation, _ = array_parts(
+            data, test, replace(options, test_size=0), None
+        )
+        if preparation:
+            raise InputError(f"{data} holds recordings or pictures, which need a network.")
         train, testing, target = (
             as_table(rows),
             as_table(test_rows) if test_rows else None,

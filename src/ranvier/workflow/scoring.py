@@ -1,5 +1,6 @@
 """`predict` and `evaluate`: a saved model on new rows."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ranvier.arrays import Array, Floats, Integers
+from ranvier.data.preparation import raw_items
 from ranvier.data.sources import is_table, scoring_rows
 from ranvier.errors import InputError
 from ranvier.inputs import class_indices
@@ -15,12 +17,13 @@ from ranvier.metrics import Predictions, figures, redundancy
 from ranvier.readout import answer_columns
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
-from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled
+from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled, read_soft_labels
 from ranvier.workflow.settings import FitOptions, take_options
 
 if TYPE_CHECKING:
     from ranvier.tables.classifier import TableClassifier
 
+_FILES_A_BATCH = 2_000
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
 _FORMULA, _NUMBER = r"^\s*[=@+-]|^[\t\r]", r"^\s*[+-]\d*\.?\d*$"
 
@@ -83,7 +86,7 @@ def _open(
     """Return the model and, if it reads tables, the rows in batches and their target's name."""
     model, rest = load(path), dict(typed)
     if not hasattr(model, "detector_"):
-        for name in typed:
+        for name in typed.keys() - {"soft_labels"}:
             raise InputError(f"`{name}` applies to models that were fitted on a table.")
         return model, None, ""
     options = FitOptions(**take_options(FitOptions, rest))
@@ -102,8 +105,18 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
 
     model, batches, target = _open(path, data, typed)
     if batches is None:
-        test = figures(network_predictions(model, *labelled(scoring_rows(data), data)))
-        return verdict(test, detects=False), {"test": test}
+        predictions = network_predictions(model, *labelled(scoring_rows(data), data))
+        if source := typed.get("soft_labels"):
+            reference = read_soft_labels(source, *predictions.probability.shape)
+            predictions = predictions._replace(reference=reference)
+        test = figures(predictions)
+        difference = (
+            f"Its behavioural difference from the {'soft ' * bool(source)}labels, a KL divergence "
+            f"of outputs, is {test['behavioural_difference']:.4f}."
+        )
+        return [*verdict(test, detects=False), difference], {"test": test}
+    if "soft_labels" in typed:
+        raise InputError("`soft_labels` applies to networks on arrays or files.")
     if not target:
         raise InputError("the model does not know its column of labels. Name it with `target`.")
     frame = pl.concat(batches)
@@ -120,13 +133,19 @@ def predict(path: Path, data: str, typed: Mapping[str, str]) -> Iterator[pl.Data
     if batches is not None:
         yield from model.explain_batches(batches)
         return
-    probability, positive = (
-        model.predict_proba(scoring_rows(data).X),
-        getattr(model, "positive_", None),
-    )
-    yield pl.DataFrame(
-        answer_columns(_plain(model.classes_), positive, probability, probability.argmax(axis=1))
-    )
+    X, positive = scoring_rows(data).X, getattr(model, "positive_", None)
+    are_files = bool(raw_items(X))
+    size = _FILES_A_BATCH if are_files else len(X)
+    for rows in (X[start : start + size] for start in range(0, len(X), size)):
+        probability, names = model.predict_proba(rows), []
+        if are_files:
+            names = [
+                pl.Series("file", [os.fsencode(file).decode(errors="replace") for file in rows])
+            ]
+        answers = answer_columns(
+            _plain(model.classes_), positive, probability, probability.argmax(1)
+        )
+        yield pl.DataFrame(names + answers)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -18,6 +18,7 @@ _MODEL = Option(
     "auto is spiking, except for tables: there it is the better of logistic and trees, or a "
     "network if one's options are given.",
 )
+_DATA = optional(NAME._replace(metavar="FILE"), "none")
 _SHEET = optional(NAME._replace(metavar="NAME"), "auto")
 
 
@@ -33,6 +34,13 @@ class FitOptions:
             SHARE_OR_ZERO, "The share of rows to test on, if there is no test part; 0 for none."
         ),
     ] = 0.2
+    unlabelled: Annotated[
+        str | None, Option(_DATA, "Rows without labels, for a network to learn from too.")
+    ] = None
+    soft_labels: Annotated[
+        str | None,
+        Option(_DATA, "An .npy or CSV file with each row's shares of the classes, in order."),
+    ] = None
     sheet: Annotated[str | None, Option(_SHEET, "The sheet to read in a workbook.")] = None
 
 
@@ -67,6 +75,8 @@ def resolve(typed: Mapping[str, str], *, table: bool, network: bool = False) -> 
         raise InputError(f"`{'target' if fit.target else 'sheet'}` applies to tables only.")
     if table or fit.model in ("logistic", "trees"):
         parameters = take_options(TableOptions, rest)
+    if parameters is not None and (fit.unlabelled or fit.soft_labels):
+        raise InputError("`unlabelled` and `soft_labels` apply to networks on arrays or files.")
     if fit.model == "auto" and (rest or network or not table):
         fit.model = (
             "neural" if table and rest.keys() <= options_of(NetworkOptions).keys() else "spiking"

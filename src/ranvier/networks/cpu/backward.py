@@ -1,12 +1,15 @@
 """One block of a hidden layer: from its neurons' errors to its new weights."""
 
 from ranvier.arrays import Floats
-from ranvier.networks.cpu.events import BLOCK, gather, scatter, whole_tiles
+from ranvier.networks.cpu.events import BLOCK, gather, index_by_neuron, scatter, whole_tiles
 from ranvier.networks.cpu.optimizer import update
 from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared, Stage, spike_row
+from ranvier.networks.neuron import charge
 from ranvier.simd.compiler import kernel
-from ranvier.simd.memory import load, part, store
-from ranvier.simd.vectors import zeros
+from ranvier.simd.memory import item, load, part, put, store
+from ranvier.simd.vectors import bits, zeros
+
+_NEGLIGIBLE_SQUARE = 1e-24
 
 
 @kernel
@@ -48,6 +51,58 @@ def _scatter_rows(shared: Shared, first: int, error: Floats, gradient: Floats) -
 
 
 @kernel
+def _scatter_traces(
+    shared: Shared,
+    scratch: Scratch,
+    first: int,
+    trace: Floats,
+    leak: float,
+    chunk: Chunk,
+    error: Floats,
+    gradient: Floats,
+) -> None:
+    """Credit each input with what is left in the potential of its earlier spikes."""
+    filtered, rows = scratch.filtered, len(error)
+    by_row, by_neuron = (
+        part(scratch.filtered_masks, 0, rows),
+        part(scratch.filtered_masks, len(filtered), whole_tiles(rows)),
+    )
+    for step in range(chunk.steps):
+        for sample in range(chunk.padded):
+            row = step * chunk.padded + sample
+            left = load(trace, sample, BLOCK) if chunk.first_step + step else zeros(trace, BLOCK)
+            sent = (
+                load(shared.values, first + row, BLOCK)
+                if item(shared.by_row, first + row)
+                else zeros(trace, BLOCK)
+            )
+            left = charge(left, sent, leak)
+            left *= left * left > _NEGLIGIBLE_SQUARE
+            store(trace, sample, left)
+            store(filtered, row, left)
+            put(by_row, row, bits(left != 0.0))
+    index_by_neuron(by_row, by_neuron)
+    scatter(by_neuron, part(filtered, 0, rows), error, gradient)
+
+
+@kernel
+def learn_loop(
+    shared: Shared, settings: Settings, stage: Stage, block: Block, chunk: Chunk, turn: int
+) -> float:
+    """Like `learn`, for the weights from the layer's own spikes. A chunk is then one step."""
+    error, squares = part(shared.values, block.activity, chunk.padded), 0.0
+    for source in range(stage.blocks):
+        first = block.loop + source * BLOCK
+        gradient = part(shared.gradient, first, min(BLOCK, stage.width - source * BLOCK))
+        if chunk.first_step:
+            spikes = shared.blocks[stage.first_block + source].spikes + spike_row(stage, turn - 1)
+            _scatter_rows(shared, spikes, error, gradient)
+        if chunk.closes_batch:
+            squares += update(shared, settings, chunk, first, gradient, True)
+    return squares
+
+
+@kernel
 def learn(
     shared: Shared,
     scratch: Scratch,
@@ -74,7 +129,12 @@ def learn(
             gradient = part(shared.gradient, first, inputs)
         if below.steady_rows:
             _scatter_rows(shared, spikes, steady_error, gradient)
-        if below.varying_rows:
+        if settings.traces:
+            trace = part(shared.values, block.traces + source * len(scratch.steady), chunk.padded)
+            _scatter_traces(
+                shared, scratch, spikes, trace, settings.neuron.leak, chunk, error, gradient
+            )
+        elif below.varying_rows:
             _scatter_rows(shared, spikes + below.steady_rows, error, gradient)
         if chunk.closes_batch:
             squares += update(shared, settings, chunk, first, gradient, True)

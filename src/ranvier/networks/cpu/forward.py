@@ -15,12 +15,14 @@ kernel(fire)
 
 
 @kernel
-def _gather_stage(shared: Shared, below: Stage, first: int, block: Block, current: Floats) -> None:
+def gather_stage(
+    shared: Shared, below: Stage, first: int, weights_row: int, current: Floats
+) -> None:
     """Add to `current` what the spikes of the stage below bring, from their row `first` on."""
     for source in range(below.blocks):
         at = shared.blocks[below.first_block + source].spikes + first
         inputs = min(BLOCK, below.width - source * BLOCK)
-        weights = part(shared.parameters, block.weights + source * BLOCK, inputs)
+        weights = part(shared.parameters, weights_row + source * BLOCK, inputs)
         values = part(shared.values, at, len(current))
         gather(part(shared.by_row, at, len(current)), values, weights, current)
 
@@ -35,13 +37,13 @@ def drive(
     for sample in range(chunk.padded):
         store(steady, sample, bias)
     if below.steady_rows:
-        _gather_stage(shared, below, first, block, part(steady, 0, chunk.padded))
+        gather_stage(shared, below, first, block.weights, part(steady, 0, chunk.padded))
     if below.varying_rows:
         current = part(shared.values, block.activity, chunk.padded * chunk.steps)
         for step in range(chunk.steps):
             for sample in range(chunk.padded):
                 store(current, step * chunk.padded + sample, load(steady, sample, BLOCK))
-        _gather_stage(shared, below, first + below.steady_rows, block, current)
+        gather_stage(shared, below, first + below.steady_rows, block.weights, current)
 
 
 @kernel
@@ -90,7 +92,8 @@ def integrate(
     else:
         steady_first = first
     for step in range(chunk.steps):
-        starts, ends = chunk.first_step + step == 0, chunk.first_step + step + 1 == settings.steps
+        time = chunk.first_step + step
+        starts, ends = time == 0, time + 1 == settings.steps and not settings.temporal
         for sample in range(padded):
             row = step * padded + sample
             current = (
@@ -107,7 +110,7 @@ def integrate(
                 store(values, activity + row, maximum(potential, 0.0) * load(kept, sample, BLOCK))
             elif settings.records_potentials:
                 store(values, activity + row, potential)
-            mask = bits(spike != 0.0) * (sample < samples)
+            mask = bits(spike != 0.0) * (time < item(scratch.lengths, sample))
             if sends_steady:
                 mask &= ~item(by_row, steady_first + sample)
             spikes += count_bits(mask)

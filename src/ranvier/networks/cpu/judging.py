@@ -7,7 +7,7 @@ from ranvier.networks.cpu.tables import Block, Chunk, Scratch, Settings, Shared,
 from ranvier.networks.neuron import charge
 from ranvier.simd.compiler import kernel
 from ranvier.simd.memory import item, load, part, put, store
-from ranvier.simd.vectors import total, zeros
+from ranvier.simd.vectors import maximum, total, zeros
 
 
 @kernel
@@ -54,38 +54,51 @@ def leak_logits(logits: Floats, carried: Floats, chunk: Chunk, leak: float) -> N
 
 
 @kernel
-def read_out(logits: Floats, settings: Settings, chunk: Chunk, out: Floats) -> None:
-    """Add the chunk's share of the mean over steps, or of the last step, to `out`."""
-    size, first = len(logits) // chunk.steps, chunk.start // GROUP * settings.outputs
+def read_out(
+    logits: Floats, lengths: Floats, settings: Settings, chunk: Chunk, out: Floats
+) -> None:
+    """Add the chunk's share of each sample's mean over its steps, or of its last, to `out`."""
+    outputs, groups = settings.outputs, chunk.padded // GROUP
     for step in range(chunk.steps):
-        is_last = chunk.first_step + step + 1 == settings.steps
-        share = 1.0 * is_last if settings.read_last_step else 1 / settings.steps
-        for index in range(size):
-            so_far = load(out, first + index, GROUP)
-            store(out, first + index, so_far + share * load(logits, step * size + index, GROUP))
+        for group in range(groups):
+            own, time = load(lengths, group, GROUP), chunk.first_step + step
+            share = 1.0 / maximum(own, 1.0)
+            if settings.read_last_step:
+                share = (zeros(lengths, GROUP) + 1.0) * (own <= time + 1)
+            for output in range(outputs):
+                at = (chunk.start // GROUP + group) * outputs + output
+                logit = load(logits, (step * groups + group) * outputs + output, GROUP)
+                store(out, at, load(out, at, GROUP) + share * logit * (own > time))
 
 
 @kernel
-def to_errors(source: Source, scratch: Scratch, settings: Settings, chunk: Chunk) -> float:
+def to_errors(
+    source: Source, scratch: Scratch, settings: Settings, chunk: Chunk, is_output: bool
+) -> float:
     """Replace the logits in `scratch.errors` by the batch loss's gradient; return their loss."""
     outputs, groups = settings.outputs, chunk.padded // GROUP
     for index in range(groups * outputs):
         store(scratch.targets, index, zeros(scratch.targets, GROUP))
     for sample in range(chunk.padded):
         put(scratch.weights, sample, 0.0)
-    share = 1 / (chunk.batch_size * settings.steps)
     for sample in range(chunk.samples):
         row = item(source.rows, chunk.start + sample)
-        put(scratch.weights, sample, item(source.weights, row) * share)
-        output = item(source.labels, row) - (outputs == 1)
-        if output >= 0:
-            put(scratch.targets, (sample // GROUP * outputs + output) * GROUP + sample % GROUP, 1.0)
+        put(scratch.weights, sample, item(source.weights, row))
+        first = sample // GROUP * outputs * GROUP + sample % GROUP
+        if len(source.targets):
+            for output in range(outputs):
+                target = item(source.targets, (2 * row + is_output) * outputs + output)
+                put(scratch.targets, first + output * GROUP, target)
+        elif outputs > 1 or item(source.labels, row):
+            put(scratch.targets, first + (item(source.labels, row) - (outputs == 1)) * GROUP, 1.0)
     loss = 0.0
-    for step in range(chunk.steps):
-        for group in range(groups):
+    for group in range(groups):
+        own = load(scratch.lengths, group, GROUP)
+        weight = load(scratch.weights, group, GROUP) / (maximum(own, 1.0) * chunk.batch_size)
+        for step in range(chunk.steps):
             logits = part(scratch.errors, (step * groups + group) * outputs, outputs)
             target = part(scratch.targets, group * outputs, outputs)
-            loss += softmax_error(logits, target, load(scratch.weights, group, GROUP))
+            loss += softmax_error(logits, target, weight * (own > chunk.first_step + step))
     result: float = loss * chunk.batch_size
     return result
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ranvier.arrays import Array, Integers
+from ranvier.data.recordings import Recordings
+from ranvier.networks.backend import Rows
 from ranvier.networks.cpu import program
 from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.heads import GROUP
@@ -15,7 +17,7 @@ from ranvier.networks.network import Network
 from ranvier.networks.neuron import Neuron
 
 _ROWS_A_CHUNK = 1024
-_CACHED_WEIGHTS = 2**18
+_CACHED_WEIGHTS, _CACHED_INPUTS, _MOST_FRAMES_A_CHUNK = 2**18, 2**17, 8
 _LOGITS_A_CHUNK = 2**16
 
 
@@ -29,39 +31,64 @@ def chunk_shape(network: Network, samples: int) -> ChunkShape:
     # Fewer samples keep the spikes in the cache; more make each pass over the weights go further.
     most = BLOCK if network.size <= _CACHED_WEIGHTS else 2 * BLOCK
     rows = max(most, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // network.outputs))
-    samples = whole_groups(min(samples, most))
-    return ChunkShape(samples, min(network.dynamics.steps, rows // samples))
+    samples, steps = whole_groups(min(samples, most)), network.dynamics.steps
+    if network.dynamics.temporal:
+        cached = _CACHED_INPUTS // (samples * network.widths[0])
+        steps = 1 if network.loops else int(np.clip(cached, 2, _MOST_FRAMES_A_CHUNK))
+    return ChunkShape(samples, min(steps, rows // samples))
 
 
-def cut_into_chunks(batch_sizes: Integers, steps: int, shape: ChunkShape) -> Array:
-    """Return the chunks of consecutive batches: each run of samples, through each run of steps."""
-    step_runs = -(-steps // shape.steps)
-    counts = -(-batch_sizes // shape.samples) * step_runs
-    batch = np.repeat(np.arange(len(counts)), counts)
-    within = np.arange(len(batch)) - (counts.cumsum() - counts)[batch]
-    skipped = within // step_runs * shape.samples
-    chunks = np.zeros(len(batch), CHUNK)
-    chunks["batch"], chunks["batch_size"] = batch, batch_sizes[batch]
-    chunks["start"] = (batch_sizes.cumsum() - batch_sizes)[batch] + skipped
-    chunks["samples"] = np.minimum(shape.samples, batch_sizes[batch] - skipped)
-    chunks["padded"] = whole_groups(chunks["samples"])
-    chunks["first_step"] = within % step_runs * shape.steps
-    chunks["steps"] = np.minimum(shape.steps, steps - chunks["first_step"])
-    chunks["opens_batch"], chunks["closes_batch"] = within == 0, within == counts[batch] - 1
+def cut_into_chunks(batch_sizes: Integers, steps: int | Integers, shape: ChunkShape) -> Array:
+    """Return the chunks of consecutive batches: each run of samples, through each run of steps.
+
+    `steps` is one number, or one for each row.
+    """
+    counts = -(-batch_sizes // shape.samples)
+    batch, place = _numbered(counts)
+    runs = np.zeros(len(batch), CHUNK)
+    runs["batch"], runs["batch_size"] = batch, batch_sizes[batch]
+    runs["start"] = (batch_sizes.cumsum() - batch_sizes)[batch] + place * shape.samples
+    runs["samples"] = np.minimum(shape.samples, batch_sizes[batch] - place * shape.samples)
+    runs["padded"] = whole_groups(runs["samples"])
+    runs["steps"] = np.maximum.reduceat(steps, runs["start"]) if np.ndim(steps) else steps
+    runs["opens_batch"], runs["closes_batch"] = place == 0, place == counts[batch] - 1
+    if runs["steps"].max() <= shape.steps:
+        return runs
+    run, place = _numbered(-(-runs["steps"] // shape.steps))
+    chunks: Array = runs[run]
+    left = chunks["steps"] - place * shape.steps
+    chunks["first_step"], chunks["steps"] = place * shape.steps, np.minimum(left, shape.steps)
+    chunks["opens_batch"] &= place == 0
+    chunks["closes_batch"] &= left <= shape.steps
     return chunks
 
 
+def _numbered(counts: Integers) -> tuple[Integers, Integers]:
+    """For groups of these sizes, return each member's group and its place in that."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (counts.cumsum() - counts)[group]
+
+
 def settings_for(network: Network) -> Settings:
-    (leak, threshold, graded), steps, readout = network.dynamics
+    (leak, threshold, graded), steps, readout, temporal, trace = network.dynamics
     neuron = Neuron(float(leak), float(threshold), bool(graded))
-    return Settings(neuron, int(steps), network.outputs, read_last_step=readout == "last")
+    flags = map(bool, (readout == "last", temporal, trace, network.loops))
+    return Settings(neuron, int(steps), network.outputs, *flags)
 
 
-def source_for(network: Network, X: Array) -> Source:
-    """Describe rows of uint8, float32 or float64, with no copy if they are contiguous."""
-    rows = np.require(X, requirements=["C", "A"]).reshape(len(X), -1)
-    if rows.shape[1] != network.widths[0] or rows.dtype not in (np.uint8, np.float32, np.float64):
-        raise ValueError(f"the network cannot read rows of {rows.shape[1]} {rows.dtype} values")
+def source_for(network: Network, X: Rows) -> Source:
+    """Describe rows or frames of uint8, float32 or float64, with no copy if they are contiguous."""
+    rows = X.frames if isinstance(X, Recordings) else X.reshape(len(X), -1)
+    if rows.shape[1] != network.widths[0] or isinstance(X, Recordings) != network.dynamics.temporal:
+        raise ValueError(f"the network cannot read rows of the shape {X.shape}")
+    none = np.empty(0, np.int64)
+    starts, columns, values = none, np.empty(0, np.int32), np.empty(0, np.float32)
+    if not isinstance(rows, np.ndarray):
+        starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
+        values, rows = rows.data.astype(np.float32, copy=False), np.empty((0, 0), np.uint8)
+    if rows.dtype not in (np.uint8, np.float32, np.float64):
+        raise ValueError(f"the network cannot read {rows.dtype} values")
+    rows = np.require(rows, requirements=["C", "A"])
     as_type = [
         rows.view() if rows.dtype == dtype else np.empty((0, 0), dtype)
         for dtype in (np.uint8, np.float32, np.float64)
@@ -70,19 +97,23 @@ def source_for(network: Network, X: Array) -> Source:
         array.flags.writeable = False  # One compiled version then serves read-only input too.
     scaling = np.array(network.scaling, np.float64)
     with np.errstate(over="ignore"):
-        rounded = scaling.astype(network.layers[0].weights.dtype)
+        rounded = scaling.astype(network.dtype)
     height, width = (*X.shape, 1)[1:3]
     return Source(
         as_bytes=as_type[0],
         as_singles=as_type[1],
         as_doubles=as_type[2],
+        as_sparse=(starts, columns, values),
         scaling=rounded,
         exact_scaling=scaling,
-        image=(height, width, rows.shape[1] // (height * width)),
+        image=(height, width, network.widths[0] // (height * width)),
         rows=np.arange(len(X), dtype=np.int64),
         shifts=np.empty((0, 2), np.int64),
-        labels=np.empty(0, np.int64),
+        labels=none,
         weights=np.empty(0),
+        targets=np.empty((0, 0, 0)),
+        starts=X.starts.astype(np.int64) if isinstance(X, Recordings) else none,
+        lengths=X.lengths.astype(np.int64) if isinstance(X, Recordings) else none,
     )
 
 

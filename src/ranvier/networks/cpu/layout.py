@@ -13,6 +13,8 @@ from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.tables import BLOCK_ROWS, STAGE, Scratch, Shared
 from ranvier.networks.network import Network
 
+SLOTS = 3
+"""Chunks of spikes that a stage keeps where one is not enough."""
 _CACHE_LINE = 64
 
 
@@ -44,17 +46,23 @@ class Layout:
         stages["blocks"] = [count_blocks(width) for width in widths]
         stages["first_block"] = np.cumsum(stages["blocks"]) - stages["blocks"]
         stages["classifies"][1:-1], stages["classifies"][-1] = heads, True
-        stages["steady_rows"][0] = whole_tiles(chunk.samples)
-        # The output layer reads whole rows, so steady spikes help only a second hidden layer.
-        if network.dynamics.steps > 1 and len(network.layers) > 2:
-            stages["steady_rows"][1] = whole_tiles(chunk.samples)
         stages["varying_rows"][1:-1] = whole_tiles(chunk.samples * chunk.steps)
+        if network.dynamics.temporal:
+            stages["varying_rows"][0] = stages["varying_rows"][1]
+        else:
+            stages["steady_rows"][0] = whole_tiles(chunk.samples)
+        # The output layer reads whole rows, so steady spikes help only a second hidden layer.
+        if not network.dynamics.temporal and network.dynamics.steps > 1 and len(network.layers) > 2:
+            stages["steady_rows"][1] = whole_tiles(chunk.samples)
         stages["slots"] = 1
+        # A recurrent layer reads its last step's spikes while its slowest worker still learns.
+        stages["slots"][1:-1] = SLOTS if network.loops else 1
         self.blocks = np.zeros(stages["blocks"].sum(), BLOCK_ROWS)
         inputs = self._each_block([0, *widths[:-2], 0])
         outputs = self._each_block(stages["classifies"] * network.outputs)
         biases = self._each_block([0] + [1 + count_blocks(network.outputs)] * len(widths[1:]))
-        self.parameter_rows = self._allot(weights=inputs, head=outputs, biases=biases)
+        loops = self._each_block([0, *widths[1:-1], 0]) * bool(network.loops)
+        self.parameter_rows = self._allot(weights=inputs, head=outputs, biases=biases, loop=loops)
 
     def _each_block(self, by_stage: Array | list[int]) -> Array:
         return np.repeat(by_stage, self.stages["blocks"])
@@ -79,6 +87,8 @@ class Layout:
                 if number < len(hidden):
                     pieces["weights"] = hidden[number].weights[:, neurons]
                     pieces["biases"] = hidden[number].bias[None, neurons]
+                if number < len(network.loops):
+                    pieces["loop"] = network.loops[number].weights[:, neurons]
                 if head:
                     pieces["head"] = head.weights[neurons].T
                 for field, piece in pieces.items():
@@ -101,7 +111,8 @@ class Layout:
     def shared(self, parameters: Floats, *, learns: bool = False) -> Shared:
         """Allocate the buffers of one team of workers."""
         stages, outputs = self.stages, self.network.outputs
-        is_hidden = stages["varying_rows"] > 0
+        is_hidden = np.isin(np.arange(len(stages)), range(1, len(stages) - 1))
+        traced = np.roll(stages["blocks"], 1) * is_hidden * (learns and self.network.dynamics.trace)
         transposed = np.zeros(len(stages), int)
         if learns and not self.network.heads:
             transposed[2:-1] = stages["blocks"][1:-2] * BLOCK
@@ -109,9 +120,10 @@ class Layout:
             spikes=self._each_block(
                 stages["slots"] * (stages["steady_rows"] + stages["varying_rows"])
             ),
-            activity=self._each_block(stages["varying_rows"]),
+            activity=self._each_block(stages["varying_rows"] * is_hidden),
             carried=self._each_block(is_hidden * whole_tiles(self.chunk.samples)),
             transposed=self._each_block(transposed),
+            traces=self._each_block(traced * self.chunk.samples),
         )
         groups = self.chunk.samples * self.chunk.steps // GROUP
         return Shared(
@@ -126,9 +138,18 @@ class Layout:
             block_logits=aligned_zeros((2 * len(self.blocks), groups * outputs, GROUP), self.dtype),
         )
 
+    def carry_spikes(self, shared: Shared) -> None:
+        """After a job of one chunk, put its spikes where the next job looks for the step before."""
+        for stage in self.stages[1:-1] if self.network.loops else ():
+            rows, gap = self.chunk.samples, (SLOTS - 1) * stage["varying_rows"]
+            for first in self.blocks["spikes"][stage["first_block"] :][: stage["blocks"]]:
+                for array in (shared.values, shared.by_row):
+                    array[first + gap : first + gap + rows] = array[first : first + rows]
+
     def scratch(self) -> Scratch:
         samples, steps = self.chunk
         logit_rows = samples // GROUP * self.network.outputs
+        traced = whole_tiles(samples * steps) * self.network.dynamics.trace
         scratch = Scratch(
             features=aligned_zeros((2 * whole_tiles(self.network.widths[0]),), self.dtype),
             steady=aligned_zeros((samples, BLOCK), self.dtype),
@@ -138,6 +159,9 @@ class Layout:
             targets=aligned_zeros((logit_rows, GROUP), self.dtype),
             potentials=aligned_zeros((logit_rows, GROUP), self.dtype),
             weights=aligned_zeros((samples,), self.dtype),
+            lengths=aligned_zeros((samples,), self.dtype),
+            filtered=aligned_zeros((traced, BLOCK), self.dtype),
+            filtered_masks=np.zeros(2 * traced, np.uint64),
         )
         scratch.kept[:] = 1
         return scratch

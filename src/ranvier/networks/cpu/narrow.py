@@ -90,7 +90,7 @@ def _judge(job: Job, chunk: Chunk, below: Floats, errors: Floats) -> None:
         for group in range(groups):
             logits = load(errors, output * _GROUPS + group, GROUP) + bias
             store(scratch.errors, group * outputs + output, logits)
-    loss = judging.to_errors(job.source, scratch, job.settings, chunk)
+    loss = judging.to_errors(job.source, scratch, job.settings, chunk, True)
     job.results.tally[last, chunk.batch, LOSS] += loss
     for output in range(outputs):
         store(errors, output, zeros(errors, BLOCK))
@@ -142,6 +142,7 @@ def work_narrow(job: Job) -> None:
         job.shared.stages,
     )
     last, inputs = len(stages) - 1, part(values, blocks[0].spikes, stages[0].width)
+    job.scratch.lengths[:] = 1
     for turn in range(len(job.chunks)):
         chunk = job.chunks[turn]
         _read(source.as_bytes, source.scaling, source, chunk, inputs)

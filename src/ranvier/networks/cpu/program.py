@@ -5,7 +5,7 @@ from ranvier.networks.cpu import backward, forward, judging
 from ranvier.networks.cpu.events import BLOCK, index_by_neuron, whole_tiles
 from ranvier.networks.cpu.heads import GROUP
 from ranvier.networks.cpu.optimizer import update
-from ranvier.networks.cpu.reading import read
+from ranvier.networks.cpu.reading import note_lengths, read
 from ranvier.networks.cpu.signals import announce, observe, wait_until
 from ranvier.networks.cpu.tables import LOSS, SPIKES, SQUARES, Job, Shared, spike_row
 from ranvier.simd.compiler import entry_point, inlined, kernel
@@ -49,12 +49,16 @@ def _send(job: Job, number: int, turn: int) -> None:
     stage, below, chunk = shared.stages[number], shared.stages[number - 1], job.chunks[turn]
     first, end = job.shares[number, 0], job.shares[number, 1]
     last, rows, slot = len(shared.stages) - 1, chunk.padded * chunk.steps, spike_row(stage, turn)
+    loops = settings.recurrent and 0 < number < last
+    note_lengths(job.source, settings.steps, chunk, scratch.lengths)
+    if loops:
+        _wait(job, number, turn - 1, _SENT)
     if number < last:
         _wait(job, number + 1, turn - stage.slots, _DONE)
     if number > 0:
         _wait(job, number - 1, turn, _SENT)
     else:
-        poison = read(job.source, shared, chunk, slot, (first, end), scratch.features)
+        poison = read(job.source, shared, chunk, slot, (first, end), scratch)
         tally[first, chunk.batch, LOSS] += poison
     for index in range(first, end):
         block = shared.blocks[index]
@@ -63,11 +67,14 @@ def _send(job: Job, number: int, turn: int) -> None:
                 kept, counter = part(scratch.kept, 0, chunk.padded), settings.dropout_counter
                 forward.draw_dropout(kept, settings.dropout, counter + chunk.start, index)
             forward.drive(shared, scratch.steady, below, block, chunk, turn)
+            if loops and chunk.first_step:
+                current = part(shared.values, block.activity, rows)
+                forward.gather_stage(shared, stage, spike_row(stage, turn - 1), block.loop, current)
             spikes = forward.integrate(shared, scratch, settings, below, stage, block, chunk, turn)
             tally[index, chunk.batch, SPIKES] += spikes
             if settings.backpropagates and number > 1 and chunk.opens_batch:
                 forward.transpose_weights(shared, below, block)
-        if settings.learns and number < last - 1:
+        if settings.learns and (number < last - 1 or loops):
             if stage.steady_rows:
                 _index_rows(shared, block.spikes + slot, chunk.padded)
             if stage.varying_rows:
@@ -83,12 +90,13 @@ def _judge(job: Job, number: int, turn: int, logits: Floats) -> None:
     """Join a stage's logits, and either record them or replace them by their errors."""
     shared, settings, results = job.shared, job.settings, job.results
     stage, chunk, from_last = shared.stages[number], job.chunks[turn], len(shared.stages) - number
+    note_lengths(job.source, settings.steps, chunk, job.scratch.lengths)
     _wait(job, number, turn, _SENT)
     judging.join_logits(shared, stage, turn, logits)
     if from_last == 1:
         judging.leak_logits(logits, job.scratch.potentials, chunk, settings.neuron.leak)
     if settings.learns:
-        loss = judging.to_errors(job.source, job.scratch, settings, chunk)
+        loss = judging.to_errors(job.source, job.scratch, settings, chunk, from_last == 1)
         if job.shares[number, 0] == stage.first_block:
             results.tally[stage.first_block, chunk.batch, LOSS] += loss
             at, outputs = shared.blocks[stage.first_block].biases + 1, settings.outputs
@@ -96,7 +104,7 @@ def _judge(job: Job, number: int, turn: int, logits: Floats) -> None:
             judging.head_bias_gradient(logits, outputs, gradient)
     else:
         out = part(results.logits, len(results.logits) - from_last, 1)
-        judging.read_out(logits, settings, chunk, out)
+        judging.read_out(logits, job.scratch.lengths, settings, chunk, out)
 
 
 @inlined
@@ -123,6 +131,10 @@ def _adjust(job: Job, number: int, turn: int, index: int) -> None:
     if not is_output:
         below = shared.stages[number - 1]
         squares = backward.learn(shared, job.scratch, settings, below, block, chunk, turn)
+        if settings.recurrent:
+            squares += backward.learn_loop(
+                shared, settings, shared.stages[number], block, chunk, turn
+            )
     if chunk.closes_batch:
         biases = part(shared.gradient, block.biases, 1 + whole_tiles(settings.outputs) // BLOCK)
         update(shared, settings, chunk, block.biases, biases, False)

@@ -1,8 +1,8 @@
-"""The input stage: the caller's rows, scaled and shifted, become steady events."""
+"""The input stage: the caller's rows, scaled and shifted, become events."""
 
 from ranvier.arrays import Array, Floats
 from ranvier.networks.cpu.events import BLOCK
-from ranvier.networks.cpu.tables import Chunk, Shared, Source
+from ranvier.networks.cpu.tables import Chunk, Scratch, Shared, Source
 from ranvier.simd.compiler import kernel
 from ranvier.simd.memory import item, load, part, prefetch, put, store
 from ranvier.simd.vectors import bits, total, zeros
@@ -34,40 +34,74 @@ def _shift(image: Floats, shape: tuple[int, int, int], down: int, right: int, ou
 
 
 @kernel
+def _scale_sparse(source: Source, row: int, features: Floats) -> None:
+    (starts, columns, values), scaling = source.as_sparse, source.scaling
+    count = scaling.shape[1]
+    for index in range(count):
+        put(features, index, -item(scaling, index) * item(scaling, count + index))
+    for at in range(item(starts, row), item(starts, row + 1)):
+        index = item(columns, at)
+        put(
+            features, index, item(features, index) + item(values, at) * item(scaling, count + index)
+        )
+
+
+@kernel
+def note_lengths(source: Source, steps: int, chunk: Chunk, lengths: Floats) -> None:
+    for sample in range(chunk.padded):
+        put(lengths, sample, steps * (sample < chunk.samples))
+    for sample in range(chunk.samples if len(source.lengths) else 0):
+        put(lengths, sample, item(source.lengths, item(source.rows, chunk.start + sample)))
+
+
+@kernel
 def read(
     source: Source,
     shared: Shared,
     chunk: Chunk,
     slot_row: int,
     share: tuple[int, int],
-    scratch: Floats,
+    scratch: Scratch,
 ) -> float:
-    """Write a chunk's rows to a share of the input's blocks.
+    """Write a chunk's rows or frames to a share of the input's blocks.
 
     Returns 0, or NaN if a value is not finite.
     """
-    blocks, (first, end) = shared.stages[0].blocks, share
+    blocks, (first, end), temporal = shared.stages[0].blocks, share, len(source.starts) > 0
     span = (0, blocks * BLOCK) if len(source.shifts) else (first * BLOCK, end * BLOCK)
-    plain, shifted = part(scratch, 0, blocks * BLOCK), part(scratch, blocks * BLOCK, blocks * BLOCK)
-    poison = zeros(scratch, BLOCK)
+    plain = part(scratch.features, 0, blocks * BLOCK)
+    shifted, poison = part(scratch.features, blocks * BLOCK, blocks * BLOCK), zeros(plain, BLOCK)
     for sample in range(chunk.padded):
-        # Padding repeats the last sample and is never marked active.
         position = chunk.start + min(sample, chunk.samples - 1)
-        row = item(source.rows, position)
-        next_row = item(source.rows, min(position + 4, len(source.rows) - 1))
-        _scale(source.as_bytes, row, next_row, span, source.scaling, plain)
-        _scale(source.as_singles, row, next_row, span, source.scaling, plain)
-        _scale(source.as_doubles, row, next_row, span, source.exact_scaling, plain)
-        features = plain
-        if len(source.shifts):
-            down, right = item(source.shifts, 2 * position), item(source.shifts, 2 * position + 1)
-            _shift(plain, source.image, down, right, shifted)
-            features = shifted
-        for block in range(first, end):
-            at = shared.blocks[block].spikes + slot_row + sample
-            values = load(features, block, BLOCK)
-            poison += values * 0.0
-            store(shared.values, at, values)
-            put(shared.by_row, at, bits(values != 0.0) * (sample < chunk.samples))
+        own = item(source.rows, position)
+        ahead = item(source.rows, min(position + (1 if temporal else 4), len(source.rows) - 1))
+        for step in range(chunk.steps if temporal else 1):
+            at, time = slot_row + step * chunk.padded + sample, chunk.first_step + step
+            if time >= item(scratch.lengths, sample):
+                for block in range(first, end):
+                    put(shared.by_row, shared.blocks[block].spikes + at, 0)
+                continue
+            row, next_row = own, ahead
+            if temporal:
+                row = item(source.starts, own) + time
+                next_row = item(source.starts, ahead) + min(time, item(source.lengths, ahead) - 1)
+            _scale(source.as_bytes, row, next_row, span, source.scaling, plain)
+            _scale(source.as_singles, row, next_row, span, source.scaling, plain)
+            _scale(source.as_doubles, row, next_row, span, source.exact_scaling, plain)
+            if len(source.as_sparse[0]):
+                _scale_sparse(source, row, plain)
+            features = plain
+            if len(source.shifts):
+                down, right = (
+                    item(source.shifts, 2 * position),
+                    item(source.shifts, 2 * position + 1),
+                )
+                _shift(plain, source.image, down, right, shifted)
+                features = shifted
+            for block in range(first, end):
+                values = load(features, block, BLOCK)
+                poison += values * 0.0
+                store(shared.values, shared.blocks[block].spikes + at, values)
+                put(shared.by_row, shared.blocks[block].spikes + at, bits(values != 0.0))
     result: float = total(poison)
     return result

@@ -3,23 +3,28 @@
 import numpy as np
 
 from ranvier.arrays import Floats, Integers
-from ranvier.networks.cpu.layout import Layout
+from ranvier.networks.cpu.layout import SLOTS, Layout
 
 # Rough nanoseconds for one block; only their ratios matter.
 _READ, _EVENT, _MASK, _NEURONS, _CLASS, _UPDATE = 12.0, 1.6, 10.0, 10.0, 3.0, 18.0
-_FIRING_SHARE = 0.27
+_FRAME, _FIRING_SHARE = 30.0, 0.27
 # Below this much work a chunk, a worker would spend its time on messages.
 _LEAST_WORK = 8_000.0
 _SPLIT_PENALTY = 1.15
-_SLOTS = 3
 
 
 def _block_costs(layout: Layout, batch_size: int, input_density: float) -> Floats:
     """Estimate each stage's time for one block and one sample."""
     network, stages = layout.network, layout.stages
-    steps, costs = network.dynamics.steps, [_READ]
+    steps, temporal = (
+        layout.chunk.steps if network.dynamics.temporal else network.dynamics.steps,
+        network.dynamics.temporal,
+    )
+    costs = [_FRAME * steps if temporal else _READ]
     for number, below in enumerate(stages[:-2]):
-        rows, density = (steps, _FIRING_SHARE) if number else (1, input_density)
+        rows, density = (
+            (steps, _FIRING_SHARE) if number else (steps if temporal else 1, input_density)
+        )
         if number and below["steady_rows"]:
             density /= 2
         products = rows * (below["width"] * density * _EVENT + below["blocks"] * _MASK)
@@ -63,6 +68,6 @@ def share_out(layout: Layout, threads: int, batch_size: int, input_density: floa
     if local:
         hands_over = (takes_part[:, :-1] | takes_part[:, 1:]).sum(axis=0) > 1
         hands_over[-1] = False
-        stages["slots"][:-1][hands_over] = _SLOTS
+        stages["slots"][:-1][hands_over] = SLOTS
         stages["lag"][1:] = hands_over.cumsum()
     return np.stack([bounds[:-1], bounds[1:]], axis=-1)[takes_part.any(axis=1)]

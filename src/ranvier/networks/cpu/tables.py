@@ -34,11 +34,13 @@ BLOCK_ROWS = np.dtype([
     ("weights", "i8"),
     ("head", "i8"),
     ("biases", "i8"),
+    ("loop", "i8"),  # The weights from the block's own stage, one step before.
     # First rows in `values`.
     ("spikes", "i8"),
     ("activity", "i8"),  # In turn: the current, what the head reads, the error.
     ("carried", "i8"),  # Potentials between steps.
     ("transposed", "i8"),  # The weights' tiles, for backpropagation.
+    ("traces", "i8"),  # For each block below, its spikes' eligibility trace.
 ], align=True)  # fmt: skip
 
 CHUNK = np.dtype([
@@ -65,6 +67,9 @@ class Settings(NamedTuple):
     steps: int
     outputs: int
     read_last_step: bool
+    temporal: bool
+    traces: bool
+    recurrent: bool
     learns: bool = False
     backpropagates: bool = False
     records_potentials: bool = False
@@ -76,11 +81,13 @@ class Settings(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The caller's rows, read in place. Two of the three arrays have no columns."""
+    """The caller's rows, read in place. Only one of the four forms is not empty."""
 
     as_bytes: Array
     as_singles: Floats
     as_doubles: Floats
+    as_sparse: tuple[Integers, Integers, Floats]
+    """A CSR array's starts, columns and values."""
     scaling: Floats
     """[2, features] in the network's dtype: offsets, then gains."""
     exact_scaling: Floats
@@ -91,6 +98,11 @@ class Source(NamedTuple):
     shifts: Integers
     labels: Integers
     weights: Floats
+    targets: Floats
+    """[rows, 2, outputs]: the heads' and the output's. If it is empty, the labels count."""
+    starts: Integers
+    """Each recording's first frame. It and `lengths` are empty for still input."""
+    lengths: Integers
 
 
 class Shared(NamedTuple):
@@ -129,6 +141,11 @@ class Scratch(NamedTuple):
     potentials: Floats
     weights: Floats
     """[samples]"""
+    lengths: Floats
+    """[samples]: the steps of each, and 0 for padding."""
+    filtered: Floats
+    """[rows, BLOCK]: eligibility traces, with their two sets of masks."""
+    filtered_masks: Array
 
 
 class Results(NamedTuple):

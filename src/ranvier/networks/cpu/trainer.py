@@ -3,6 +3,7 @@
 import numpy as np
 
 from ranvier.arrays import Floats
+from ranvier.data.recordings import Recordings
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.cpu import launch
 from ranvier.networks.cpu.events import BLOCK
@@ -12,7 +13,7 @@ from ranvier.networks.cpu.narrow import is_narrow, work_narrow
 from ranvier.networks.cpu.optimizer import MEAN_DECAY, SQUARE_DECAY
 from ranvier.networks.cpu.sharing import share_out
 from ranvier.networks.cpu.signals import FINISHED
-from ranvier.networks.cpu.tables import LOSS, SQUARES, Job, Results
+from ranvier.networks.cpu.tables import LOSS, SQUARES, Job, Results, Source
 from ranvier.networks.network import Network
 from ranvier.simd.compiler import entry_point
 
@@ -38,15 +39,17 @@ class Trainer:
     ) -> None:
         shape = launch.chunk_shape(network, recipe.batch_size)
         self._layout = Layout(network, shape, heads=bool(network.heads))
-        first_rows = examples.X[:_ROWS_FOR_DENSITY].reshape(-1, network.widths[0])
-        density = float(np.mean(first_rows != network.scaling.offset))
+        X = examples.X
+        first_rows = (
+            X.sample_frames(_ROWS_FOR_DENSITY)
+            if isinstance(X, Recordings)
+            else X[:_ROWS_FOR_DENSITY]
+        )
+        density = float(np.mean(first_rows.reshape(len(first_rows), -1) != network.scaling.offset))
         self._shares = share_out(self._layout, threads, recipe.batch_size, density)
         self._shared = self._layout.shared(self._layout.pack(), learns=True)
         self._scratch = [self._layout.scratch() for _ in self._shares]
-        self._source = launch.source_for(network, examples.X)._replace(
-            labels=np.array(examples.labels, np.int64),
-            weights=np.array(examples.weights, np.float64),
-        )
+        self._source = self._describe(examples)
         self._settings = launch.settings_for(network)._replace(
             learns=True,
             backpropagates=not network.heads,
@@ -58,6 +61,17 @@ class Trainer:
         self._seed, self._updates, self._rows_seen = recipe.seed, state.updates, state.rows_seen
         if "tiles" in state.moments:
             self._shared.moments[:] = state.moments["tiles"]
+
+    def _describe(self, examples: Examples) -> Source:
+        network = self._layout.network
+        source = launch.source_for(network, examples.X)._replace(
+            labels=np.array(examples.labels, np.int64), weights=np.array(examples.weights, float)
+        )
+        if examples.targets is None:
+            return source
+        return source._replace(
+            targets=np.array(examples.targets[..., -network.outputs :], float, order="C")
+        )
 
     @property
     def network(self) -> Network:
@@ -84,12 +98,14 @@ class Trainer:
 
     def learn(self, batches: Batches) -> Tally:
         layout, steps = self._layout, batches.steps or self._settings.steps
-        chunks = launch.cut_into_chunks(batches.sizes, steps, layout.chunk)
+        source = self._describe(batches.examples) if batches.examples else self._source
+        source = source._replace(rows=batches.rows, shifts=batches.shifts)
+        lengths = source.lengths[batches.rows] if len(source.lengths) else steps
+        chunks = launch.cut_into_chunks(batches.sizes, lengths, layout.chunk)
         updates = self._updates + 1 + chunks["batch"]
         chunks["rate"] = batches.rates[chunks["batch"]]
         chunks["adam_root"] = np.sqrt(1 - SQUARE_DECAY**updates)
         chunks["adam_gain"] = chunks["adam_root"] / (1 - MEAN_DECAY**updates)
-        source = self._source._replace(rows=batches.rows, shifts=batches.shifts)
         settings = self._settings._replace(steps=steps, dropout_counter=self._dropout_counter)
         results = self._blank_results(len(batches.sizes))
         workers = enumerate(zip(self._shares, self._scratch, strict=True))

@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ranvier.arrays import Array, Integers
+from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
+from ranvier.networks.backend import Rows
 from ranvier.networks.network import AnyNetwork
 
 
@@ -62,12 +64,17 @@ def precision(dtype: torch.dtype, device: torch.device) -> torch.autocast:
 
 def as_input(
     network: AnyNetwork,
-    X: Array,
+    X: Rows,
     device: torch.device,
     shifts: Integers | None = None,
     flips: Array | None = None,
 ) -> Tensor:
     """Scale rows, and move and mirror them if they are images. Convolutions get channels last."""
+    if isinstance(X, Recordings):
+        count, steps, features = X.shape
+        return as_input(network, X.padded().reshape(-1, features), device).view(
+            count, steps, features
+        )
     exact = np.float64 if X.dtype == np.float64 or network.dtype == "float64" else np.float32
     offset, gain = (torch.tensor(each.astype(exact), device=device) for each in network.scaling)
     rows = (torch.tensor(X, device=device).flatten(1) - offset) * gain

@@ -32,7 +32,7 @@ def _named_arrays(network: AnyNetwork) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for name, (weights, bias) in (parts | {"output": output}).items():
         arrays |= {f"{name}.weight": weights.T, f"{name}.bias": bias}
-    return arrays
+    return arrays | {f"loops.{n}.weight": loop.weights.T for n, loop in enumerate(network.loops)}
 
 
 def to_model(network: AnyNetwork, device: torch.device) -> Model:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ranvier.arrays import Integers
-from ranvier.networks.network import AnyNetwork, pools
+from ranvier.networks.network import AnyNetwork, Network, pools
 from ranvier.networks.neuron import charge
 from ranvier.networks.torch.modules import LIF, Head, LocalLayer, SpikingLayer, Step
 from ranvier.networks.torch.processes import SharedBatchNorm
@@ -24,6 +24,10 @@ class Lesson(NamedTuple):
 
     x: Tensor
     labels: Tensor
+    targets: Tensor | None
+    """[rows, 2, classes]: the heads' and the output's, in place of the labels."""
+    lengths: Tensor | None
+    """Each recording's steps, if x is [rows, steps, features]."""
     weights: Tensor
     """Each row's part in the batch's mean loss."""
     steps: int
@@ -38,10 +42,18 @@ class Lesson(NamedTuple):
         numbers = self.random.random((self.size, *shape), np.float32)[self.own]
         return torch.tensor(numbers, device=self.x.device)
 
-    def cross_entropy(self, logits: Tensor, smoothing: float = 0) -> Tensor:
+    def at(self, step: int) -> Lesson:
+        """Return it with each row's weight at one step."""
+        lengths = self.steps if self.lengths is None else self.lengths
+        return self._replace(weights=self.weights * (step < lengths) / lengths)
+
+    def cross_entropy(self, logits: Tensor, smoothing: float = 0, *, head: bool = False) -> Tensor:
         logits = functional.pad(logits, (int(logits.shape[1] == 1), 0)).to(self.weights.dtype)
         losses = functional.cross_entropy(
-            logits, self.labels, reduction="none", label_smoothing=smoothing
+            logits,
+            self.labels if self.targets is None else self.targets[:, 1 - head],
+            reduction="none",
+            label_smoothing=smoothing,
         )
         return (losses * self.weights).sum()
 
@@ -102,6 +114,9 @@ class Stack(nn.Module):
                 synapses, head = nn.Linear(inputs, width), Head(width, network.outputs)
             layer = LocalLayer(synapses, head, neuron) if self.is_local else None
             self.layers.append(layer or SpikingLayer(synapses, neuron))
+        self.dynamics = network.dynamics
+        looped = self.widths if isinstance(network, Network) and network.loops else ()
+        self.loops = nn.ModuleList(nn.Linear(width, width, bias=False) for width in looped)
         self.output: nn.Module | None = None if self.is_local else head
         if not image:
             self.output = nn.Linear(widths[-1], network.outputs)
@@ -120,18 +135,51 @@ class Stack(nn.Module):
             x = steps[-1].spikes * masks[number] if masks else steps[-1].spikes
         return steps, x
 
+    def _frame(
+        self, x: Tensor, before: list[Step], traces: list[Any], masks: Sequence[Tensor]
+    ) -> tuple[list[Step], Tensor]:
+        """Like `_layers`, for a frame of a recording. It updates the eligibility `traces`."""
+        steps = []
+        for number, layer in enumerate(self.layers):
+            current = layer.synapses(x)
+            if self.dynamics.trace and self.training:
+                # What is left of earlier input joins the gradient, and adds nothing to the current.
+                echo = functional.linear(
+                    charge(traces[number], 0 * x, self.leak), layer.synapses.weight
+                )
+                current, traces[number] = (
+                    current + (echo - echo.detach()),
+                    charge(traces[number], x, self.leak),
+                )
+            if self.loops:
+                current = current + self.loops[number](
+                    before[number].spikes if before else 0 * current.detach()
+                )
+            steps.append(
+                layer.neuron(current, before[number].carried if before else None, cut=self.is_local)
+            )
+            x = steps[-1].spikes * masks[number] if masks else steps[-1].spikes
+        return steps, x
+
     def run(
         self, x: Tensor, steps: int, *, heads: bool, masks: Sequence[Tensor] = ()
     ) -> Iterator[Moment]:
         """Yield each step. Layers have logits if `heads`, or if the output needs them."""
         carried: Sequence[Tensor | None] = [None] * len(self.layers)
         first = output = None
-        for _ in range(steps):
-            # Under the local rule a step's graph is gone once it has learnt.
-            if first is None or (self.training and self.is_local):
-                first = self.layers[0].synapses(x)
-            layers, last = self._layers(first, carried, () if self.is_local else masks)
-            carried = [layer.carried for layer in layers]
+        before: list[Step] = []
+        traces: list[Tensor | float] = [0.0] * len(self.layers)
+        for step in range(steps):
+            if self.dynamics.temporal:
+                layers, last = self._frame(
+                    x[:, step], before, traces, () if self.is_local else masks
+                )
+            else:
+                # Under the local rule a step's graph is gone once it has learnt.
+                if first is None or (self.training and self.is_local):
+                    first = self.layers[0].synapses(x)
+                layers, last = self._layers(first, carried, () if self.is_local else masks)
+            before, carried = layers, [layer.carried for layer in layers]
             for number, layer in enumerate(self.layers if self.is_local else ()):
                 if heads or (self.output is None and number >= len(layers) // 2):
                     logits = layer.read(layers[number].potential, *masks[number : number + 1])
@@ -141,8 +189,8 @@ class Stack(nn.Module):
             elif output is None or self.is_residual:
                 output = self.output(last)
             else:
-                before = output.detach() if self.is_local else output
-                output = charge(before, self.output(last), self.leak)
+                kept = output.detach() if self.is_local else output
+                output = charge(kept, self.output(last), self.leak)
             yield Moment(layers, output)
 
     def _masks(self, lesson: Lesson) -> list[Tensor]:
@@ -181,13 +229,14 @@ class Stack(nn.Module):
         if self.output is None:
             yield from self._losses_by_layer(lesson, masks)
             return
+        smoothing = _SMOOTHING * self.is_residual
         parts = (
             torch.stack([
-                lesson.cross_entropy(logits, _SMOOTHING * self.is_residual) / lesson.steps
+                lesson.at(step).cross_entropy(logits, smoothing, head=logits is not moment.logits)
                 for logits in [*(layer.logits for layer in moment.layers), moment.logits]
                 if logits is not None
             ])
-            for moment in self.run(lesson.x, lesson.steps, heads=True, masks=masks)
+            for step, moment in enumerate(self.run(lesson.x, lesson.steps, heads=True, masks=masks))
         )  # fmt: skip
         yield from parts if self.is_local else [torch.stack(list(parts)).sum(0)]
 
@@ -200,7 +249,7 @@ class Stack(nn.Module):
             x = x * between[number] if between else x
             read.append(logits)
             yield functional.pad(
-                lesson.cross_entropy(logits, _SMOOTHING)[None], (number, count - number)
+                lesson.cross_entropy(logits, _SMOOTHING, head=True)[None], (number, count - number)
             )
         yield functional.pad(lesson.cross_entropy(_vote(read))[None], (count, 0))
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ranvier.arrays import Integers
+from ranvier.data.recordings import Recordings
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.network import AnyNetwork
 from ranvier.networks.torch import devices, processes
@@ -44,7 +45,9 @@ class Trainer:
         with devices.using_threads(self._threads), torch.enable_grad():
             for end, size, rate in zip(ends, batches.sizes, batches.rates, strict=True):
                 own = slice(end - size, end)
-                lesson = self.lesson(batches.rows[own], batches.shifts[own], batches.steps)
+                lesson = self.lesson(
+                    batches.rows[own], batches.shifts[own], batches.steps, batches.examples
+                )
                 losses.append(self._add_gradients(lesson) * size)
                 squares.append(self._optimizer.step(float(rate)))
                 self._updates, self._rows_seen = self._updates + 1, self._rows_seen + int(size)
@@ -52,17 +55,24 @@ class Trainer:
             torch.stack(losses).numpy(force=True).astype(float), np.array([*map(float, squares)])
         )
 
-    def lesson(self, rows: Integers, shifts: Integers, steps: int | None) -> Lesson:
+    def lesson(
+        self, rows: Integers, shifts: Integers, steps: int | None, examples: Examples | None = None
+    ) -> Lesson:
         recipe, (rank, count), size = self._recipe, processes.rank_and_count(), len(rows)
         random, own = (
             np.random.default_rng([recipe.seed, self._rows_seen]),
             slice(rank, None, count),
         )
         places = random.permutation(size)[own]
-        X, labels, weights = self._examples.take(rows[places])
+        X, labels, weights, targets = (examples or self._examples).take(rows[places])
+        lengths = X.lengths if isinstance(X, Recordings) else None
         # An image is mirrored in every other epoch, which shows both sides sooner than chance does.
         epoch = self._rows_seen // len(self._mirrored)
-        flips = (self._mirrored[rows[places]] + epoch) % 2 == 1 if recipe.flip else None
+        flips = (
+            (self._mirrored[rows[places] % len(self._mirrored)] + epoch) % 2 == 1
+            if recipe.flip
+            else None
+        )
         x = devices.as_input(
             self._like, X, self._device, shifts[places] if len(shifts) else None, flips
         )
@@ -70,7 +80,11 @@ class Trainer:
             x=x,
             labels=torch.tensor(labels, dtype=torch.int64, device=x.device),
             weights=torch.tensor((weights / size).astype(self._like.dtype), device=x.device),
-            steps=steps or self._like.dynamics.steps,
+            targets=None
+            if targets is None
+            else torch.tensor(targets.astype(self._like.dtype), device=x.device),
+            lengths=None if lengths is None else torch.tensor(lengths, device=x.device),
+            steps=steps or self._like.dynamics.steps if lengths is None else x.shape[1],
             dropout=recipe.dropout,
             dropout_between=recipe.dropout_between,
             random=random,
