@@ -11,6 +11,9 @@ from sklearn.datasets import load_digits
 
 from ranvier.cli.commands import run
 
+# Workers share the cores, where OpenMP's busy waiting would make each many times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any skip but a GPU test's")

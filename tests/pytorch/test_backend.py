@@ -19,8 +19,8 @@ from ranvier import (
     load,
     load_data,
 )
-from ranvier.networks.backend import OptimizerState
-from ranvier.networks.torch import stacks
+from ranvier.networks.backend import Batches, OptimizerState
+from ranvier.networks.torch.lessons import Dice
 
 RESNET = {
     "architecture": "resnet",
@@ -86,7 +86,7 @@ def test_it_learns_is_saved_and_has_right_gradients(model, digits, tmp_path):
 def trainer_and_lesson(model, X, y):
     network, examples, recipe, _, backend, _ = model.start(X, y)
     trainer = backend.trainer(network, examples, recipe, OptimizerState())
-    return trainer, trainer.lesson(np.arange(len(X)), np.empty((0, 2), int), None)
+    return trainer, trainer.lesson(Batches.single(len(X)))
 
 
 @pytest.mark.parametrize("options", [RESNET, {"backend": "torch", "hidden": (8, 8, 8)}])
@@ -106,15 +106,19 @@ def test_a_heads_loss_reaches_its_own_layer_alone(options, digits):
 def test_an_image_learns_from_the_potentials_that_its_step_would_have(digits):
     model = SpikingClassifier(**RESNET, dtype="float64")
     trainer, lesson = trainer_and_lesson(model, digits[0][:30], digits[1][:30])
-    before = stacks.steps_before(lesson._replace(random=np.random.default_rng(1)))
-    carried = trainer.model._carried_to_random_steps(
-        lesson._replace(random=np.random.default_rng(1)), []
-    )
+    before, carried = lesson.steps_before, trainer.model._carried_to_random_steps(lesson, [])
     steps = list(trainer.model.eval().run(lesson.x, 5, heads=False))
     assert set(before) == set(range(5))
     for row, count in enumerate(before):
         expected = steps[count - 1].layers[2].carried[row] * int(count > 0)
         assert torch.allclose(carried[2][row], expected)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 128])
+def test_every_step_is_as_likely_in_a_batch_of_any_size(rows):
+    dice = Dice(np.random.default_rng(0), rows, slice(None), torch.device("cpu"))
+    deals = np.array([dice.steps_before(5) for _ in range(5_000)])
+    assert_allclose(np.bincount(deals.ravel()) / deals.size, 0.2, atol=0.02)
 
 
 @pytest.mark.parametrize("shape", [(9, 13), (12, 10, 3), (8, 8, 1)])
@@ -201,8 +205,27 @@ def test_two_processes_give_the_model_of_one(ranvier, digits):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_gives_the_same_model(digits):
-    models = [SpikingClassifier(**RESNET, dtype="float64", device=name) for name in ("cpu", "cuda")]
-    assert_allclose(
-        *(model.fit(*digits[:2]).predict_proba(digits[2]) for model in models), atol=1e-4
-    )
+@pytest.mark.parametrize(
+    "options",
+    [
+        RESNET,
+        RESNET | {"dropout": 0.1, "flip": True, "shift": 1, "early_steps": 5, "batch_size": 64},
+        RESNET | {"rule": "backprop", "l2": 1.0, "optimizer": "sgd", "steps": 2},
+        {"feedback": 0.2},
+        {"temporal": True, "recurrent": True, "trace": True},
+        {"rule": "forward-forward"},
+    ],
+    ids=range(6),
+)
+def test_a_gpu_gives_the_same_model(options, digits, tmp_path):
+    X, y, X_test, _ = digits
+    same = {"backend": "torch", "dtype": "float64", "epochs": 2, "random_state": 0}
+    cpu, gpu = (SpikingClassifier(**options | same, device=name) for name in ("cpu", "cuda"))
+    # A GPU holds the rate in float32, and a spike at the threshold can tip over.
+    for model in (cpu, gpu):
+        model.set_params(learning_rate=2**-8, schedule="constant").fit(X[:400], y[:400])
+    assert_allclose(gpu.loss_curve_, cpu.loss_curve_, 1e-4)
+    assert_allclose(gpu.predict_proba(X_test), cpu.predict_proba(X_test), atol=1e-4)
+    gpu.save(tmp_path / "m")
+    moved = load(tmp_path / "m").set_params(device="cpu")
+    assert_allclose(moved.predict_proba(X_test), gpu.predict_proba(X_test), atol=1e-8)

@@ -77,7 +77,7 @@ class SpikeLaw(NamedTuple):
         sizes: Floats = np.where(which <= special.expit(logit), gaussian, logistic) * np.exp(
             log_scale
         )
-        return sizes * (fires <= firing_share)
+        return np.where(fires <= firing_share, sizes, 0)
 
 
 def _least_squares(misses: Callable[[Floats], Floats], start: Sequence[float] | Floats) -> Floats:

@@ -16,7 +16,7 @@ from ranvier.analysis.differences import GradientReport, ParameterCheck, Probe
 from ranvier.analysis.vitals import SURE, LayerVitals, Vitals, feature_sizes, root_mean_square
 from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
-from ranvier.networks.backend import OptimizerState
+from ranvier.networks.backend import Batches, OptimizerState
 from ranvier.networks.torch.modules import LIF, Step
 from ranvier.networks.torch.trainer import Trainer
 from ranvier.networks.training import Start
@@ -85,7 +85,7 @@ def check_estimator(start: Start, probe: Probe) -> GradientReport:
     trainer = Trainer(network, examples, start.recipe, OptimizerState(), 1, torch.device("cpu"))
 
     def loss(place: int) -> Tensor:
-        lesson = trainer.lesson(np.arange(len(examples.X)), np.empty((0, 2), int), steps=1)
+        lesson = trainer.lesson(Batches.single(len(examples.X), steps=1))
         return torch.stack(list(trainer.model.losses(lesson))).sum(0)[place]
 
     def checks() -> Iterator[ParameterCheck]:

@@ -71,6 +71,11 @@ class Batches(NamedTuple):
     examples: Examples | None = None
     """What `rows` refers to, if not the trainer's own examples."""
 
+    @classmethod
+    def single(cls, rows: int, steps: int | None = None) -> Batches:
+        """Return the first rows as one batch, unmoved, at the rate 0."""
+        return cls(np.arange(rows), np.empty((0, 2), int), np.array([rows]), np.zeros(1), steps)
+
 
 class Tally(NamedTuple):
     """Sums over each batch's rows, taken before its update. Steps are averaged."""

@@ -47,19 +47,26 @@ def working_type(network: AnyNetwork, device: torch.device) -> torch.dtype:
 
 
 @contextlib.contextmanager
-def using_threads(threads: int) -> Iterator[None]:
+def using(device: torch.device, threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     # Having freed a block this large, glibc keeps smaller ones and spares their page faults.
     torch.empty(31 * 2**20, dtype=torch.uint8)
     torch.set_num_threads(threads)
     try:
-        yield
+        with torch.accelerator.device_index(device.index):
+            yield
     finally:
         torch.set_num_threads(before)
 
 
 def precision(dtype: torch.dtype, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def send(array: Array, device: torch.device) -> Tensor:
+    """Copy an array to the device. From pinned memory that waits for no work on the GPU."""
+    tensor = torch.from_numpy(np.array(array))
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def as_input(
@@ -76,8 +83,8 @@ def as_input(
             count, steps, features
         )
     exact = np.float64 if X.dtype == np.float64 or network.dtype == "float64" else np.float32
-    offset, gain = (torch.tensor(each.astype(exact), device=device) for each in network.scaling)
-    rows = (torch.tensor(X, device=device).flatten(1) - offset) * gain
+    offset, gain = send(np.array(network.scaling, exact), device)
+    rows: Tensor = (send(X, device).flatten(1) - offset) * gain
     rows = rows.to(working_type(network, device))
     shape = network.image or (*X.shape, 1, 1)[1:4]
     if shifts is not None or flips is not None:
@@ -94,6 +101,8 @@ def _moved(images: Tensor, shifts: Integers | None, flips: Array | None) -> Tens
     if flips is not None:
         across = np.where(flips[:, None], across[:, ::-1], across)
     lines = np.arange(count)[:, None] * (height + 2) + down
-    pixels = torch.tensor(lines[:, :, None] * (width + 2) + across[:, None], device=images.device)
+    pixels = send(lines[:, :, None] * (width + 2), images.device) + send(
+        across[:, None], images.device
+    )
     padded = functional.pad(images, (0, 0, 1, 1, 1, 1)).view(-1, channels)
     return padded.index_select(0, pixels.flatten()).view(images.shape)

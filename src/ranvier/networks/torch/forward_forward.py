@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ranvier.networks.network import TorchNetwork
+from ranvier.networks.torch.lessons import Lesson
 from ranvier.networks.torch.modules import LIF, SpikingLayer, Step
-from ranvier.networks.torch.stacks import Lesson, Moment
+from ranvier.networks.torch.stacks import Moment
 
 _GOODNESS, _SHARPNESS = 1.0, 8.0
 _MASK_CELLS = 5
@@ -64,7 +65,7 @@ class ForwardForward(nn.Module):
         logits = self._read(self._pass(x, None, steps) if self.classes else real)
         if self.classes:
             # A wrong label is drawn by how likely the output finds it, as those teach the most.
-            noise = -torch.log(-torch.log(lesson.draw(self.classes)))
+            noise = -torch.log(-torch.log(lesson.dice.draw(self.classes)))
             odds = functional.pad(logits.detach(), (int(logits.shape[1] == 1), 0)) / 3 + noise
             false = self._pass(x, odds.scatter(1, labels[:, None], -torch.inf).argmax(1), steps)
         else:
@@ -79,8 +80,8 @@ class ForwardForward(nn.Module):
     def _mask(self, lesson: Lesson) -> Tensor:
         """Large patches for images, so that only what lies far apart gives a false one away."""
         if len(self.shape) < 2:
-            return lesson.draw(*self.shape) > 0.5
-        coarse = lesson.draw(1, _MASK_CELLS, _MASK_CELLS)
+            return lesson.dice.draw(*self.shape) > 0.5
+        coarse = lesson.dice.draw(1, _MASK_CELLS, _MASK_CELLS)
         patches = functional.interpolate(coarse, self.shape[:2], mode="bilinear").flatten(1) > 0.5
         return patches.repeat_interleave(lesson.x.shape[1] // patches.shape[1], dim=1)
 

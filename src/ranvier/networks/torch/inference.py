@@ -36,7 +36,7 @@ def _running(
         lengths, x = steps_of(network.dynamics.steps, rows), devices.as_input(network, rows, device)
         return lengths, model.run(x, int(lengths.max()), heads=heads)
 
-    with devices.using_threads(threads), torch.no_grad(), devices.precision(dtype, device):
+    with devices.using(device, threads), torch.no_grad(), devices.precision(dtype, device):
         yield (run(X[at : at + size]) for at in range(0, len(X), size))
 
 
@@ -48,7 +48,7 @@ def respond(
     firing, logits, dtype = np.zeros(len(network.widths) - 1), [], getattr(torch, network.dtype)
     with _running(network, X, device, threads, heads=heads) as batches:
         for lengths, batch in batches:
-            total, ends = torch.zeros((), device=device), torch.tensor(lengths, device=device)
+            total, ends = torch.zeros((), device=device), devices.send(lengths, device)
             for step, (layers, output) in enumerate(batch):
                 read = [layer.logits for layer in layers if heads] + [output]
                 now = torch.stack([each.to(dtype) for each in read if each is not None])

@@ -9,53 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ranvier.arrays import Integers
 from ranvier.networks.network import AnyNetwork, Network, pools
 from ranvier.networks.neuron import charge
+from ranvier.networks.torch.lessons import Lesson
 from ranvier.networks.torch.modules import LIF, Head, LocalLayer, SpikingLayer, Step
 from ranvier.networks.torch.processes import SharedBatchNorm
 
 _HEAD_UNITS, _MOST_HEAD_INPUTS = 256, 2048
 _SMOOTHING = 0.1
-
-
-class Lesson(NamedTuple):
-    """This process's share of a batch."""
-
-    x: Tensor
-    labels: Tensor
-    targets: Tensor | None
-    """[rows, 2, classes]: the heads' and the output's, in place of the labels."""
-    lengths: Tensor | None
-    """Each recording's steps, if x is [rows, steps, features]."""
-    weights: Tensor
-    """Each row's part in the batch's mean loss."""
-    steps: int
-    dropout: float
-    dropout_between: bool
-    random: np.random.Generator
-    size: int
-    own: slice
-    """Random numbers are drawn for all `size` rows, and this share of them is kept."""
-
-    def draw(self, *shape: int) -> Tensor:
-        numbers = self.random.random((self.size, *shape), np.float32)[self.own]
-        return torch.tensor(numbers, device=self.x.device)
-
-    def at(self, step: int) -> Lesson:
-        """Return it with each row's weight at one step."""
-        lengths = self.steps if self.lengths is None else self.lengths
-        return self._replace(weights=self.weights * (step < lengths) / lengths)
-
-    def cross_entropy(self, logits: Tensor, smoothing: float = 0, *, head: bool = False) -> Tensor:
-        logits = functional.pad(logits, (int(logits.shape[1] == 1), 0)).to(self.weights.dtype)
-        losses = functional.cross_entropy(
-            logits,
-            self.labels if self.targets is None else self.targets[:, 1 - head],
-            reduction="none",
-            label_smoothing=smoothing,
-        )
-        return (losses * self.weights).sum()
 
 
 class Moment(NamedTuple):
@@ -193,20 +154,15 @@ class Stack(nn.Module):
                 output = charge(kept, self.output(last), self.leak)
             yield Moment(layers, output)
 
-    def _masks(self, lesson: Lesson) -> list[Tensor]:
-        """A ResNet drops whole channels."""
-        draws = (lesson.draw(width, *[1, 1] * self.is_residual) for width in self.widths)
-        return [
-            (draw >= lesson.dropout).to(lesson.x.dtype) / (1 - lesson.dropout) for draw in draws
-        ]
-
     @torch.no_grad()
-    def _carried_to_random_steps(self, lesson: Lesson, masks: list[Tensor]) -> list[Tensor | None]:
+    def _carried_to_random_steps(
+        self, lesson: Lesson, masks: Sequence[Tensor]
+    ) -> list[Tensor | None]:
         """Run each image up to a step of its own, and return the potentials carried into that.
 
         No gradient crosses a step, so one random step gives an unbiased gradient of them all.
         """
-        before = steps_before(lesson)
+        before = lesson.steps_before
         if not before.any():
             return [None] * len(self.layers)
         self.eval()
@@ -225,7 +181,7 @@ class Stack(nn.Module):
 
     def losses(self, lesson: Lesson) -> Iterator[Tensor]:
         """Yield parts of [each head's loss, the output's], to be learnt from one at a time."""
-        masks = self._masks(lesson) if lesson.dropout else []
+        masks = lesson.masks
         if self.output is None:
             yield from self._losses_by_layer(lesson, masks)
             return
@@ -240,7 +196,7 @@ class Stack(nn.Module):
         )  # fmt: skip
         yield from parts if self.is_local else [torch.stack(list(parts)).sum(0)]
 
-    def _losses_by_layer(self, lesson: Lesson, masks: list[Tensor]) -> Iterator[Tensor]:
+    def _losses_by_layer(self, lesson: Lesson, masks: Sequence[Tensor]) -> Iterator[Tensor]:
         """Each convolution learns while its values are still in the cache."""
         between = masks if lesson.dropout_between else []
         x, read, count = lesson.x, [], len(self.layers)
@@ -257,8 +213,3 @@ class Stack(nn.Module):
 def _vote(logits: Sequence[Any]) -> Tensor:
     later = torch.stack(list(logits[len(logits) // 2 :])).detach()
     return later.to(torch.promote_types(later.dtype, torch.float)).mean(0)
-
-
-def steps_before(lesson: Lesson) -> Integers:
-    """Return the steps that each row runs before it learns, the most first. Rows come shuffled."""
-    return np.sort(lesson.random.integers(lesson.steps, size=lesson.size))[::-1][lesson.own]
