@@ -3,6 +3,7 @@
 from harness import isolated, print_header, print_row
 
 USUAL = {"hidden": (128, 128, 64), "batch_size": 128, "cores": 2, "rows": 60_000}
+EVENTS = USUAL | {"hidden": (128, 128), "rows": 2_048}
 SHAPES = [
     {"cores": 1},
     {"hidden": (37, 37)},
@@ -23,16 +24,16 @@ RIVALS = {
 
 
 def measure(name, data, **settings):
-    return isolated("dense_contenders", "measure", name=name, data=data("mnist"), **settings)
+    return isolated("dense_contenders", "measure", name=name, data=data, **settings)
 
 
-def headline(data):
-    for ours, rivals in RIVALS.items():
+def headline(data, races, shape):
+    for ours, rivals in races.items():
         print_header(ours, "epoch", "ours faster by", "predict", "ours faster by", "accuracy")
         # The closest race is run three times, in turns, as a shared machine's speed drifts.
         results = {}
         for name in [ours, rivals[0]] * 3 + rivals[1:]:
-            result = measure(name, data, epochs=10, **USUAL)
+            result = measure(name, data, epochs=10, **shape)
             earlier = results.get(name, result)
             results[name] = result | {
                 key: min(result[key], earlier[key]) for key in ("epoch", "predict")
@@ -69,7 +70,8 @@ def shapes(data, ours, rivals):
 
 
 TABLES = {
-    "mnist": headline,
-    "spiking-shapes": lambda data: shapes(data, "spiking", ["jaxpike"]),
-    "neural-shapes": lambda data: shapes(data, "neural", RIVALS["neural"]),
+    "mnist": lambda data: headline(data("mnist"), RIVALS, USUAL),
+    "events": lambda _: headline("events", {"spiking": RIVALS["spiking"]}, EVENTS),
+    "spiking-shapes": lambda data: shapes(data("mnist"), "spiking", ["jaxpike"]),
+    "neural-shapes": lambda data: shapes(data("mnist"), "neural", RIVALS["neural"]),
 }

@@ -1,4 +1,4 @@
-"""Dense networks on MNIST in each library, set up as that library runs fastest.
+"""Dense networks in each library, set up as that library runs fastest.
 
 Each peer computes a still image's first current once, has its data converted beforehand, and is
 timed on steady epochs, so its compilation is free. JAX peers run an epoch in one compiled call.
@@ -14,18 +14,33 @@ from harness import median_seconds, seconds
 
 import ranvier
 
-STEPS, CLASSES = 7, 10
+STEPS = 7
+
+
+def mnist(data, rows):
+    train, test = ranvier.load_data(data)
+    X, X_test = (part.X.reshape(len(part.X), -1) / np.float32(255) for part in (train, test))
+    return X[:rows], train.y[:rows].astype(np.int64), X_test, test.y
+
+
+def events(rows, steps=100):
+    """700 inputs that fire at 5% of steps on average, each at a rate that depends on the class."""
+    random = np.random.default_rng(0)
+    rates, y = random.uniform(0.04, 0.06, (20, 700)), random.integers(20, size=rows + 500)
+    X = np.empty((len(y), steps, 700), np.float32)
+    for recording, label in zip(X, y, strict=True):
+        recording[:] = random.random(recording.shape, np.float32) < rates[label]
+    return X[:rows], y[:rows], X[rows:], y[rows:]
 
 
 def measure(name, data, hidden, batch_size, epochs, rows):
-    """Return the seconds for an epoch and for a prediction of the test images, and the accuracy."""
-    train, test = ranvier.load_data(data)
-    X, X_test = (part.X.reshape(len(part.X), -1) / np.float32(255) for part in (train, test))
-    X, y = X[:rows], train.y[:rows].astype(np.int64)
+    """Return the seconds for an epoch and for a prediction of the test rows, and the accuracy."""
+    X, y, X_test, y_test = events(rows) if data == "events" else mnist(data, rows)
     if name in ("spiking", "neural"):
-        kind = ranvier.SpikingClassifier if name == "spiking" else ranvier.NeuralClassifier
-        kind(epochs=1).fit(X[:500], y[:500])
-        model = kind(hidden=hidden, batch_size=batch_size, epochs=epochs, random_state=0)
+        model = ranvier.SpikingClassifier(temporal=X.ndim == 3)
+        model = model if name == "spiking" else ranvier.NeuralClassifier()
+        model.set_params(epochs=1).fit(X[:500], y[:500])
+        model.set_params(hidden=hidden, batch_size=batch_size, epochs=epochs, random_state=0)
         epoch = median_seconds(lambda: model.fit(X, y), 3) / epochs
 
         def predict():
@@ -35,13 +50,13 @@ def measure(name, data, hidden, batch_size, epochs, rows):
         done = (np.arange(epochs * batches) + 0.5) / (epochs * batches)
         peak = 1e-2 * min(1, (128 / max(hidden)) ** 0.5)
         rates = peak * np.minimum(done / 0.1, (1 - done) / 0.9)
-        learn, predict = PEERS[name](X, y, X_test, (X.shape[1], *hidden, CLASSES), rates)
+        learn, predict = PEERS[name](X, y, X_test, (X.shape[-1], *hidden, int(y.max()) + 1), rates)
         rng, times = np.random.default_rng(0), []
         for _ in range(epochs):
             order = rng.permutation(rows)[: batches * batch_size].reshape(batches, batch_size)
             times.append(seconds(lambda order=order: learn(order)))
         epoch = statistics.median(times[1:])
-    accuracy = float(np.mean(predict() == test.y))
+    accuracy = float(np.mean(predict() == y_test))
     return {"epoch": epoch, "predict": median_seconds(predict, 9), "accuracy": accuracy}
 
 
@@ -61,7 +76,8 @@ def on_torch(make_neuron):
 
         def logits(images):
             signal = first(images)
-            signal = signal.expand(steps, -1, -1) if steps else signal
+            if steps:
+                signal = signal.expand(steps, -1, -1) if X.ndim == 2 else signal.transpose(0, 1)
             for layer in later:
                 signal = layer(neuron(signal))
             return signal.mean(0) if steps else signal
@@ -121,9 +137,12 @@ def on_jax(make_network):
         import jax.numpy as jnp
         import optax
 
-        parameters, run = make_network(widths, lambda x: jnp.broadcast_to(x, (STEPS, *x.shape)))
+        def over_time(x):
+            return jnp.broadcast_to(x, (STEPS, *x.shape)) if x.ndim == 2 else x.swapaxes(0, 1)
+
+        parameters, run = make_network(widths, over_time)
         X, y, rates = jnp.asarray(X), jnp.asarray(y), jnp.asarray(rates)
-        parts = jnp.asarray(X_test).reshape(-1, 250, widths[0])
+        parts = jnp.asarray(X_test).reshape(-1, 250, *X.shape[1:])
         optimizer = optax.adamw(lambda update: rates[update], weight_decay=0.1)
         state = [parameters, optimizer.init(parameters)]
 
@@ -152,7 +171,7 @@ def on_jax(make_network):
     return build
 
 
-def jaxpike_network(widths, repeat):
+def jaxpike_network(widths, over_time):
     import equinox
     import jax
     import jaxpike
@@ -169,12 +188,12 @@ def jaxpike_network(widths, repeat):
 
     def run(parameters, images):
         encoder, body = equinox.combine(parameters, fixed)
-        return jaxpike.unroll(body, repeat(encoder(None, images)[1]))[0]
+        return jaxpike.unroll(body, over_time(encoder(None, images)[1]))[0]
 
     return parameters, run
 
 
-def spyx_network(widths, repeat):
+def spyx_network(widths, over_time):
     import spyx.nn
     from flax import nnx
 
@@ -187,7 +206,7 @@ def spyx_network(widths, repeat):
 
     def run(parameters, images):
         encoder, body = nnx.merge(graph, parameters)
-        return spyx.nn.run(body, repeat(encoder(images)))[0]
+        return spyx.nn.run(body, over_time(encoder(images)))[0]
 
     return parameters, run
 

@@ -5,21 +5,27 @@ from pathlib import Path
 
 import course
 import dense
+import recordings
+import resnet
 import solver
 import tables
 
-TABLES = dense.TABLES | solver.TABLES | tables.TABLES | course.TABLES
+TABLES = {
+    name: table
+    for module in (dense, recordings, resnet, solver, tables, course)
+    for name, table in module.TABLES.items()
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--data", type=Path, help="a folder with mnist/, creditcard.csv and tables/"
+        "--data", type=Path, help="a folder with the data sets that docs/benchmarks.md lists"
     )
     parser.add_argument("tables", nargs="*", choices=TABLES)
     arguments = parser.parse_args()
 
     def locate(name):
-        """Without --data, MNIST and the card data are downloaded by name."""
+        """Without --data, MNIST, CIFAR-10 and the card data are downloaded by name."""
         return str((arguments.data / name).resolve()) if arguments.data else Path(name).stem
 
     for table in arguments.tables or TABLES:

@@ -48,3 +48,18 @@ def write_cifar_folder(folder):
             folder / f"{name}.bin"
         )
     return planes.reshape(30, 3, 32, 32).transpose(0, 2, 3, 1), labels
+
+
+def sweep_of_events(rising, random):
+    """A bar that crosses the sensor one way or the other, so only the order tells which."""
+    events = np.zeros(600, [("x", "i8"), ("y", "i8"), ("t", "i8"), ("p", "?")])
+    events["t"] = np.sort(random.integers(300_000, size=600))
+    events["x"] = events["t"] * 34 // 300_000 if rising else 33 - events["t"] * 34 // 300_000
+    events["y"], events["p"] = random.integers(10, 14, 600), random.integers(2, size=600)
+    return events
+
+
+def event_bytes(events):
+    return b"".join(
+        struct.pack("BB", x, y) + (p << 23 | t).to_bytes(3) for x, y, t, p in events.tolist()
+    )

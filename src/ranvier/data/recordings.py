@@ -42,9 +42,10 @@ class Recordings:
         return dense
 
     def sample_frames(self, count: int) -> Array:
-        numbers = self.frame_numbers()
-        chosen = np.random.default_rng(0).choice(numbers, min(count, len(numbers)), replace=False)
-        return self.dense_frames(chosen)
+        ends = self.lengths.cumsum()
+        places = np.random.default_rng(0).choice(ends[-1], min(count, ends[-1]), replace=False)
+        rows = np.searchsorted(ends, places, "right")
+        return self.dense_frames(places + (self.starts + self.lengths - ends)[rows])
 
     def padded(self) -> Array:
         """Return [n, the longest length, features]."""

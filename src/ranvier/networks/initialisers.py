@@ -13,6 +13,8 @@ from ranvier.networks.neuron import fire
 from ranvier.networks.scaling import Scaling, sample_rows
 
 _CALIBRATION_ROWS = 128
+# A frame says little. If the readers begin loud, a layer's quickest gain is to fall silent.
+_TEMPORAL_READERS = 0.2
 
 
 def draw_layers(
@@ -50,8 +52,9 @@ def calibrate(network: Network, X: Array) -> Network:
         hidden.append(_scaled(layer, gain))
         signal, _ = fire(potential * gain, neuron)
         signal, scaling = signal.astype(potential.dtype), Scaling.uniform(len(layer.bias))
-    output = _scaled(network.layers[-1], 1 / wanted if neuron.graded else 1)
-    heads = tuple(_scaled(head, 1 / wanted) for head in network.heads)
+    gain = _TEMPORAL_READERS if network.dynamics.temporal else 1
+    output = _scaled(network.layers[-1], gain / wanted if neuron.graded else gain)
+    heads = tuple(_scaled(head, gain / wanted) for head in network.heads)
     return replace(network, layers=(*hidden, output), heads=heads)
 
 
