@@ -47,7 +47,10 @@ def streams(_):
         longer = np.tile(X.astype(np.uint8), (1, steps // 100, 1))
         tracemalloc.start()  # NumPy reports to it, and the kernels allocate nothing.
         model.fit(longer, y)
-        print_row(f"training memory, {steps:,} steps", f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+        print_row(
+            f"training memory, {steps:,} steps",
+            f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB",
+        )
         tracemalloc.stop()
 
 

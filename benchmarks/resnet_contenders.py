@@ -76,7 +76,9 @@ class Jelly:
             devices.as_input(self.network, X[at : at + 100], self.device)
             for at in range(0, len(X), 100)
         )
-        chosen = torch.cat([self.logits(x, self.network.dynamics.steps).argmax(1) for x in parts])
+        chosen = torch.cat(
+            [self.logits(x.to(self.type), self.network.dynamics.steps).argmax(1) for x in parts]
+        )
         return float(np.mean(chosen.numpy(force=True) == y))
 
 

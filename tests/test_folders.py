@@ -117,3 +117,21 @@ def test_a_class_with_no_files_is_named(ranvier):
 def test_real_recordings(name, least, real_data, ranvier):
     summary = ranvier("fit", real_data / name, "--epochs", 20, "--json").json
     assert summary["test"]["accuracy"] >= least
+
+
+@pytest.mark.parametrize("write", [write_events, write_sound, write_picture])
+def test_a_corrupted_file_is_refused_or_read(write, tmp_path):
+    write_folder(tmp_path, write, 2)
+    (files, labels), random = load_data(tmp_path).train, np.random.default_rng(0)
+    model, whole = SpikingClassifier(hidden=4, epochs=1).fit(files, labels), files[0].read_bytes()
+    refusals = []
+    for attempt in range(1_000 if write is write_events else 200):
+        damaged, place = bytearray(whole), random.integers(len(whole) if attempt % 2 else 60)
+        damaged[place] = random.integers(256)
+        files[0].write_bytes(damaged[:place] if attempt % 10 < 2 else damaged)
+        try:
+            assert np.isfinite(model.predict_proba(files[0])).all()
+        except InputError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all(str(files[0]) in message for message in refusals)

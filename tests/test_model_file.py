@@ -97,6 +97,11 @@ STORED = {
     "1-table-logistic": 0.922803,
     "1-table-trees": 0.567094,
     "1-table-neural": 0.464372,
+    "1-resnet": 0.050863,
+    "1-resnet-local": 0.087732,
+    "1-forward-forward": 0.850057,
+    "1-temporal": 0.447891,
+    "1-events": 0.475244,
 }
 
 
@@ -105,4 +110,9 @@ def test_stored_models_keep_opening(name):
     model = load(Path(__file__).parent / "stored" / f"{name}.ranvier")
     row = {"amount": [420.0], "hour": 3, "shop": "games", "age": None, "day": "1971-05-06"}
     X = pd.DataFrame(row) if "table" in name else [[420, 3]]
+    if "events" in name:
+        events = [(n % 3, n % 2, 10 * n, n % 2) for n in range(60)]
+        X = [np.array(events, [(field, "i8") for field in "xytp"])]
+    elif getattr(model, "n_features_in_", 0) > 2 and "table" not in name:
+        X = np.arange(16).reshape(1, 4, 4) / 16
     assert_allclose(model.predict_proba(X)[0, 1], STORED[name], atol=1e-5)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ranvier.analysis.health import check_health
     from ranvier.analysis.spikes import spike_statistics
     from ranvier.data.sources import load_data
+    from ranvier.exporting import export
     from ranvier.networks.estimators import NeuralClassifier, SpikingClassifier
     from ranvier.tables.classifier import TableClassifier
     from ranvier.tables.logistic.estimator import SparseLogistic
@@ -28,6 +29,7 @@ __all__ = [
     "check_gradients",
     "check_health",
     "compare",
+    "export",
     "l1_logistic_path",
     "load",
     "load_data",
@@ -43,6 +45,7 @@ _HOMES = {
     "check_gradients": "analysis.gradients",
     "check_health": "analysis.health",
     "compare": "analysis.comparison",
+    "export": "exporting",
     "l1_logistic_path": "tables.logistic.path",
     "load": "workflow.loading",
     "load_data": "data.sources",

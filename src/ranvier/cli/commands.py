@@ -65,6 +65,9 @@ def fit(
         Path | None, typer.Option(help="The model file; its report goes beside it, as .html.")
     ] = None,
     force: Force = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the checkpoint of an interrupted run.")
+    ] = False,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -73,7 +76,7 @@ def fit(
         from ranvier.workflow import fitting
 
         verdict, summary = fitting.fit(
-            data, given(options), test=test, out=out, force=force, progress=progress
+            data, given(options), test=test, out=out, force=force, resume=resume, progress=progress
         )
     if json:
         print_json(summary)
@@ -195,6 +198,25 @@ def spikes(
 
         page, summary = spiking.run(model, data)
     _publish(page, summary, out, json=json)
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The file to write: M.onnx, or M.nir.")],
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Write a network as ONNX or, if its spikes are binary, as NIR."""
+    check_writable(out, force=force)
+    from ranvier.exporting import export
+    from ranvier.workflow.loading import load
+
+    usage = export(load(model), out)
+    if json:
+        print_json({"out": str(out), "usage": usage})
+    else:
+        say([f"Wrote {out}. {usage}"])
 
 
 @app.command()

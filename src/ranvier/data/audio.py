@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ranvier.arrays import Floats
 from ranvier.errors import InputError, RanvierError
 
-_HIGHEST_RATE, _LOWEST_RATE = 16_000, 1_000
+_HIGHEST_RATE, _FILE_RATES = 16_000, range(1_000, 768_001)
 _WINDOW_SECONDS, _HOP_SECONDS = 0.032, 0.01
 _DEPTH_DB, _SILENCE_DB = 60, 35
 
@@ -40,10 +40,8 @@ def _read(path: Path) -> tuple[Floats, int]:
     ]
     if not len(samples) or any(int(size) < 2**31 - 2**16 for size in claims):
         raise InputError(f"{path} is empty or cut short.")
-    if rate < _LOWEST_RATE or not np.isfinite(samples).all():
-        raise InputError(
-            f"{path} has a rate under {_LOWEST_RATE} Hz, or values that are not finite."
-        )
+    if rate not in _FILE_RATES or not np.isfinite(samples).all():
+        raise InputError(f"{path} has a rate outside 1 to 768 kHz, or values that are not finite.")
     return samples.mean(axis=1), rate
 
 

@@ -3,7 +3,6 @@
 import collections
 import csv
 import io
-import itertools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,24 @@ from ranvier.errors import InputError
 
 _DELIMITERS = "\t;,|"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
-_HEAD_LINES, _BLOCK = 200, 2**22
+_HEAD_LINES, _BLOCK, _BLOCKS_TO_JUDGE = 200, 2**22, 2**8
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(f"{path} has a header or a row that is longer than the limit of 4 MB.")
 
 
 def _encoding(path: Path) -> str:
     """Judge by the first part that is not plain ASCII."""
     with io.BufferedReader(pa.input_stream(path)) as file:
-        while (block := file.read(_BLOCK)).isascii() and b"\0" not in block:
-            if not block:
-                return "utf8"
+        for _ in range(_BLOCKS_TO_JUDGE):
+            block = file.read(_BLOCK)
+            if len(block) == _BLOCK and b"\n" not in block and b"\r" not in block:
+                raise _too_long(path)
+            if not block or not block.isascii() or b"\0" in block:
+                break
+        if block.isascii() and b"\0" not in block:
+            return "utf8"
         if b"\0" not in block:
             lines = (block + file.readline(_BLOCK)).splitlines(keepends=True)
             block = b"".join(line for line in lines if not line.isascii())
@@ -51,7 +59,10 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 def _layout(path: Path, encoding: str, expected: Collection[str]) -> tuple[str, int, list[str]]:
     """Return the delimiter, the lines before the data, and the columns' names."""
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
-        lines = [line.lstrip("\ufeff") for line in itertools.islice(file, _HEAD_LINES)]
+        lines = [file.readline(_BLOCK).lstrip("\ufeff") for _ in range(_HEAD_LINES)]
+    if max(map(len, lines)) == _BLOCK:
+        raise _too_long(path)
+    lines = list(filter(None, lines))
     if lines and lines[0].strip(PADDING).lower().startswith("sep="):
         lines[0] = "\n"
 

@@ -11,8 +11,10 @@ from ranvier.data.catalogue import fetch
 from ranvier.data.delimited import delimited_batches
 from ranvier.data.headers import column_names
 from ranvier.errors import InputError
+from ranvier.memory import check_fits
 
 _CELLS_A_BATCH = 2**21
+_BYTES_A_CELL, _COPIES = 16, 4
 
 
 def _parquet_batches(path: Path) -> Iterator[Any]:
@@ -65,7 +67,12 @@ def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
 def read_table(
     path: Path, expected: Collection[str] = (), sheet: str | None = None
 ) -> pl.DataFrame:
-    return pl.concat(table_batches(path, expected, sheet))
+    parts, size = [], 0.0
+    for part in table_batches(path, expected, sheet):
+        parts.append(part)
+        size += part.estimated_size() + _BYTES_A_CELL * part.height * part.width
+        check_fits(_COPIES * size, f"{path}, unpacked,", "Train on a sample of its rows.")
+    return pl.concat(parts)
 
 
 class Tables(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +29,7 @@ from ranvier.files import PathLike
 from ranvier.networks import records
 from ranvier.networks.backend import Examples, OptimizerState, Response, Rows
 from ranvier.networks.backends import Backend, is_distributed, open_backend, training_backend
+from ranvier.networks.checkpoints import Checkpoint
 from ranvier.networks.network import AnyNetwork, Dynamics, TorchNetwork
 from ranvier.networks.options import (
     FORWARD_FORWARD,
@@ -78,14 +80,19 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         *,
         watch: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
         progress: Callable[[Progress], None] | None = None,
+        checkpoint: PathLike | Checkpoint | None = None,
     ) -> Self:
         """Train from the start on X[n, ...], on time series, on event arrays or on files.
 
         The network labels `X_unlabelled` itself. `soft_labels[n, classes]` replace y as targets.
         `watch` names sets (X, y) whose accuracy goes to `history_`; they change nothing in the
-        model. `progress` is called a few times a second. A fit that fails leaves the model as
-        it was.
+        model. `progress` is called a few times a second. Long training keeps its state in the
+        file `checkpoint`, and goes on from that. A fit that fails leaves the model as it was.
         """
+        if checkpoint and not isinstance(self.random_state, Integral):
+            raise InputError("a checkpoint needs a whole number as `random_state`.")
+        if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+            checkpoint = Checkpoint(checkpoint)
         fresh = type(self)(**self.get_params())
         examples = fresh._begin(X, y, sample_weight, None, soft_labels)
         unlabelled = None if X_unlabelled is None else fresh.check_rows(X_unlabelled)
@@ -99,6 +106,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             fresh._state,
             watch=watched,
             progress=progress,
+            checkpoint=checkpoint,
         )
         fresh.network_, fresh.history_ = outcome.network, outcome.history
         fresh._state = OptimizerState(rows_seen=outcome.state.rows_seen)
@@ -267,14 +275,14 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         examples = examples._replace(weights=examples.weights / examples.weights.mean())
         return Start(self.network_, examples, recipe, plan, self._backend(training=True), teaching)
 
-    def _network(self) -> AnyNetwork:
+    def network(self) -> AnyNetwork:
         """Return the fitted network with the present `readout`, which training does not use."""
         check_is_fitted(self)
         dynamics = self.network_.dynamics._replace(readout=self._dynamics().readout)
         return replace(self.network_, dynamics=dynamics)
 
     def _respond(self, X: Any, *, heads: bool = False) -> Response:
-        network, rows = self._network(), self._rows(X)
+        network, rows = self.network(), self._rows(X)
         response = self._backend(training=False).respond(network, rows, heads=heads)
         if not np.isfinite(response.logits).all():
             raise unusable_value(rows)
@@ -341,7 +349,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         store.write(path, self.to_record())
 
     def to_record(self) -> store.Record:
-        options, (description, arrays) = self.get_params(), records.to_record(self._network())
+        options, (description, arrays) = self.get_params(), records.to_record(self.network())
         header = {
             "model": type(self).__name__,
             "options": options | {"random_state": self._seed},

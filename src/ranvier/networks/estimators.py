@@ -29,7 +29,7 @@ class SpikingClassifier(SpikingOptions, NetworkClassifier):
 
     def stream(self) -> Stream:
         """Return a new stream, whose `push` takes frames and gives the probabilities so far."""
-        network = self._network()
+        network = self.network()
         if not (isinstance(network, Network) and network.dynamics.temporal):
             raise InputError("only a model that was fitted on time series (`temporal`) can stream.")
         return Stream(network)

@@ -1,7 +1,7 @@
 """The order of the rows, their shifts and the learning rate, through a run of training."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,14 @@ class Batcher:
         self._sizes = np.diff(np.append(np.arange(0, rows, batch_size), rows))
         self._order, self._shifts = np.random.default_rng(seed).spawn(2)
         self._dealt = 0
+
+    @property
+    def state(self) -> list[Any]:
+        return [self._dealt, self._order.bit_generator.state, self._shifts.bit_generator.state]
+
+    @state.setter
+    def state(self, state: list[Any]) -> None:
+        self._dealt, self._order.bit_generator.state, self._shifts.bit_generator.state = state
 
     def deal(self, epochs: int, rows_a_slice: int) -> Iterator[Batches]:
         """Yield the next epochs, in slices of whole batches."""

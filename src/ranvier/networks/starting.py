@@ -7,8 +7,9 @@ import numpy as np
 
 from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
+from ranvier.memory import check_fits
 from ranvier.networks import initialisers
-from ranvier.networks.backend import Recipe, Rows, still_rows
+from ranvier.networks.backend import Recipe, Rows, steps_of, still_rows
 from ranvier.networks.network import AnyNetwork, Dense, Dynamics, Network, TorchNetwork, pools
 from ranvier.networks.options import FORWARD_FORWARD, LEARNING_RATES, WEIGHT_DECAY
 from ranvier.networks.rows import check_finite, column_extremes
@@ -18,6 +19,7 @@ from ranvier.networks.teaching import UNLABELLED_RATIO
 from ranvier.options import listed
 
 MOST_WEIGHTS = 10**9
+_COPIES_OF_WEIGHTS = 6  # The first, the present and the last, the gradient and two moments.
 _MOST_USUAL_CHANNELS, _SAMPLED_FRAMES = 4, 4_096
 
 
@@ -51,6 +53,19 @@ def check_images(options: Any, shape: tuple[int, ...]) -> None:
         )
 
 
+def _check_memory(options: Any, rows: Rows, dynamics: Dynamics, weights: int) -> None:
+    """The estimates err low: only what cannot fit is refused."""
+    hidden, size = listed(options.hidden), np.dtype(options.dtype).itemsize
+    check_fits(_COPIES_OF_WEIGHTS * weights * size, "training", "Make `hidden` narrower.")
+    through_time = options.rule == "backprop" and (dynamics.temporal or dynamics.steps > 1)
+    if options.architecture == "resnet" or through_time:
+        places = math.prod(rows.shape[1:3]) if options.architecture == "resnet" else 1
+        neurons = np.maximum(1, places // 4 ** np.cumsum(pools(hidden))) * np.array(hidden, float)
+        steps = int(steps_of(dynamics.steps, rows).max()) if through_time else 1
+        batch = min(options.batch_size or len(rows), len(rows))
+        check_fits(2 * size * batch * steps * neurons.sum(), "a batch", "Lower `batch_size`.")
+
+
 def first_network(
     options: Any,
     dynamics: Dynamics,
@@ -70,11 +85,14 @@ def first_network(
     shapes = initialisers.layer_shapes(
         ((*X.shape, 1)[3] if is_resnet else X[0].size, *hidden, outputs)
     )
-    if (weights := sum(map(math.prod, shapes)) * (9 if is_resnet else 1)) > MOST_WEIGHTS:
+    weights = sum(map(math.prod, shapes)) * (9 if is_resnet else 1)
+    weights += sum(hidden) * outputs * (options.rule == "local")
+    if (weights := weights + sum(width**2 for width in hidden) * options.recurrent) > MOST_WEIGHTS:
         raise InputError(
             f"the network would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
             "Make `hidden` narrower."
         )
+    _check_memory(options, rows, dynamics, weights)
     scaling = Scaling.uniform(X[0].size)
     if options.scale:
         scaling = channel_scaling(X) if is_resnet else fit_scaling(X, *extremes)

@@ -12,6 +12,7 @@ from ranvier.arrays import Floats, Integers
 from ranvier.errors import DivergenceError
 from ranvier.networks.backend import Examples, OptimizerState, Recipe, Tally, steps_of
 from ranvier.networks.backends import Backend
+from ranvier.networks.checkpoints import Checkpoint, Snapshot
 from ranvier.networks.network import AnyNetwork
 from ranvier.networks.schedule import Batcher, Plan
 from ranvier.networks.teaching import ROWS_A_PASS, Teacher, Teaching
@@ -81,59 +82,113 @@ def train(
     *,
     watch: Mapping[str, Examples] = MappingProxyType({}),
     progress: Callable[[Progress], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Outcome:
     """Train for the plan's epochs, or until its patience ends and then return the best network."""
-    network, examples, recipe, plan, backend, teaching = start
-    rows, history = len(examples.X), History(accuracy={name: [] for name in watch})
-    trainer = backend.trainer(network, examples, recipe, state)
-    batcher = Batcher(plan, rows, recipe.batch_size, (recipe.seed, state.rows_seen))
-    usual_steps = int(steps_of(network.dynamics.steps, examples.X).mean())
-    rows_a_slice = min(_ROWS_A_SLICE, _PRODUCTS_A_SLICE // (network.size * usual_steps))
-    teacher = None
-    if teaching.feedback or teaching.unlabelled is not None:
-        teacher = Teacher(teaching, examples, max(2, network.outputs), recipe.seed)
-        rows_a_slice = min(rows_a_slice, ROWS_A_PASS)
-    stride = 1 if plan.patience else math.ceil(plan.epochs / _MOST_CURVE_POINTS)
-    guard = _DivergenceGuard(max(2, network.outputs), plan)
-    best: tuple[Score, int, AnyNetwork] | None = None
-    while (done := len(history.loss)) < plan.epochs:
-        to_next_look = stride - done % stride if watch else plan.epochs
-        # A teacher's targets must not depend on when the watched rows are looked at.
-        epochs = min(
-            1 if teacher else max(1, rows_a_slice // rows), to_next_look, plan.epochs - done
-        )
+    course = (*start[1:4], start.backend.name, start.teaching, list(watch.items()))
+    run = _Run(start, state, watch, checkpoint.open(start.network, course) if checkpoint else None)
+    while not run.is_over:
+        run.learn(progress)
+        if checkpoint and checkpoint.is_due(at_end=run.is_over):
+            checkpoint.write(run.snapshot())
+    return run.outcome()
+
+
+class _Best(NamedTuple):
+    score: Score
+    epoch: int
+    network: AnyNetwork
+
+
+class _Run:
+    def __init__(
+        self,
+        start: Start,
+        state: OptimizerState,
+        watch: Mapping[str, Examples],
+        snapshot: Snapshot | None,
+    ) -> None:
+        network, examples, self._recipe, plan, self._backend, teaching = start
+        self._plan, self._watch, self._rows = plan, watch, len(examples.X)
+        classes, seed = max(2, network.outputs), self._recipe.seed
+        self._history = History(accuracy={name: [] for name in watch})
+        self._batcher = Batcher(plan, self._rows, self._recipe.batch_size, (seed, state.rows_seen))
+        self._guard = _DivergenceGuard(classes, plan)
+        self._best: _Best | None = None
+        if snapshot:
+            (network, *best), state, notes = snapshot
+            self._history, self._batcher.state = History(**notes["history"]), notes["batcher"]
+            self._guard.first, self._guard.peak = notes["losses"]
+            if best:
+                self._best = _Best(Score(*notes["best"][0]), notes["best"][1], *best)
+        self._trainer = self._backend.trainer(network, examples, self._recipe, state)
+        products = network.size * int(steps_of(network.dynamics.steps, examples.X).mean())
+        self._rows_a_slice = min(_ROWS_A_SLICE, _PRODUCTS_A_SLICE // products)
+        self._teacher = None
+        if teaching.feedback or teaching.unlabelled is not None:
+            self._teacher = Teacher(teaching, examples, classes, seed)
+            self._rows_a_slice = min(self._rows_a_slice, ROWS_A_PASS)
+        self._stride = 1 if plan.patience else math.ceil(plan.epochs / _MOST_CURVE_POINTS)
+
+    @property
+    def _done(self) -> int:
+        return len(self._history.loss)
+
+    @property
+    def is_over(self) -> bool:
+        is_stale = self._best and self._done - self._best.epoch == self._plan.patience
+        return bool(is_stale) or self._done == self._plan.epochs
+
+    def learn(self, progress: Callable[[Progress], None] | None) -> None:
+        """Run one epoch, or as many as make a slice, and look at the watched rows if it is time."""
+        plan, rows, done = self._plan, self._rows, self._done
         steps = plan.early_steps if done < plan.early_epochs else None
-        epochs = min(epochs, plan.early_epochs - done) if steps else epochs
+        epochs = min(
+            # A teacher's targets must not depend on when the watched rows are looked at.
+            1 if self._teacher else max(1, self._rows_a_slice // rows),
+            self._stride - done % self._stride if self._watch else plan.epochs,
+            (plan.early_epochs if steps else plan.epochs) - done,
+        )
         losses, seen = [], done * rows
-        for batches in batcher.deal(epochs, rows_a_slice):
+        for batches in self._batcher.deal(epochs, self._rows_a_slice):
             taught = batches._replace(steps=steps)
-            if teacher:
-                taught = teacher.teach(taught, _with_steps(trainer.network, steps), backend, seen)
-            summed = _summed_losses(trainer.learn(taught), taught.sizes, recipe)
+            if self._teacher:
+                network = _with_steps(self._trainer.network, steps)
+                taught = self._teacher.teach(taught, network, self._backend, seen)
+            summed = _summed_losses(self._trainer.learn(taught), taught.sizes, self._recipe)
             losses.append(summed * (batches.sizes / taught.sizes))
             seen += len(batches.rows)
-            guard.note(losses[-1] / batches.sizes, epoch=math.ceil(seen / rows))
+            self._guard.note(losses[-1] / batches.sizes, epoch=math.ceil(seen / rows))
             if progress:
-                progress(
-                    Progress(seen / rows, plan.epochs, float(losses[-1].sum()) / len(batches.rows))
-                )
-        history.loss += (np.concatenate(losses).reshape(epochs, -1).sum(axis=1) / rows).tolist()
-        done += epochs
-        if watch and (done % stride == 0 or done == plan.epochs):
-            network = trainer.network
-            network = network if plan.patience else _with_steps(network, steps)
-            scores = {name: score(network, watched, backend) for name, watched in watch.items()}
-            history.watched_epochs.append(done)
-            for name, (accuracy, _) in scores.items():
-                history.accuracy[name].append(accuracy)
-            if plan.patience:
-                if best is None or scores["validation"] > best[0]:
-                    best = (scores["validation"], done, network)
-                elif done - best[1] >= plan.patience:
-                    break
-    network = best[2] if best else trainer.network
-    guard.approve(network, history.loss[best[1] - 1 if best else -1], epoch=done)
-    return Outcome(network, trainer.state, history)
+                latest = float(losses[-1].sum()) / len(batches.rows)
+                progress(Progress(seen / rows, plan.epochs, latest))
+        by_epoch = np.concatenate(losses).reshape(epochs, -1).sum(axis=1)
+        self._history.loss += (by_epoch / rows).tolist()
+        if self._watch and (self._done % self._stride == 0 or self._done == plan.epochs):
+            self._look(_with_steps(self._trainer.network, None if plan.patience else steps))
+
+    def _look(self, network: AnyNetwork) -> None:
+        scores = {name: score(network, rows, self._backend) for name, rows in self._watch.items()}
+        self._history.watched_epochs.append(self._done)
+        for name, (accuracy, _) in scores.items():
+            self._history.accuracy[name].append(accuracy)
+        if self._plan.patience and (not self._best or scores["validation"] > self._best.score):
+            self._best = _Best(scores["validation"], self._done, network)
+
+    def snapshot(self) -> Snapshot:
+        notes = {
+            "history": vars(self._history),
+            "batcher": self._batcher.state,
+            "losses": [self._guard.first, self._guard.peak],
+            "best": self._best and self._best[:2],
+        }
+        best = [self._best.network] if self._best else []
+        return Snapshot([self._trainer.network, *best], self._trainer.state, notes)
+
+    def outcome(self) -> Outcome:
+        epoch, network = self._best[1:] if self._best else (self._done, self._trainer.network)
+        self._guard.approve(network, self._history.loss[epoch - 1], epoch=self._done)
+        return Outcome(network, self._trainer.state, self._history)
 
 
 def _with_steps(network: AnyNetwork, steps: int | None) -> AnyNetwork:
@@ -152,20 +207,20 @@ class _DivergenceGuard:
 
     def __init__(self, classes: int, plan: Plan) -> None:
         self._chance, self._plan = math.log(classes), plan
-        self._first: float | None = None
-        self._peak = 0.0
+        self.first: float | None = None
+        self.peak = 0.0
 
     def note(self, batch_losses: Floats, epoch: int) -> None:
         if not np.isfinite(batch_losses).all():
             raise self._error(f"the loss overflowed by epoch {epoch}")
-        self._first = self._first or max(self._chance, float(batch_losses[0]))
-        self._peak = max(self._peak, float(batch_losses.max()))
+        self.first = self.first or max(self._chance, float(batch_losses[0]))
+        self.peak = max(self.peak, float(batch_losses.max()))
 
     def approve(self, network: AnyNetwork, final_loss: float, epoch: int) -> None:
         if not all(np.isfinite(array).all() for array in network.matrices):
             raise self._error(f"the weights overflowed by epoch {epoch}")
-        if self._first and self._peak > _BLOW_UP * self._first and final_loss > 0.95 * self._chance:
-            raise self._error(f"the loss rose to {self._peak:.3g} and ended no better than a guess")
+        if self.first and self.peak > _BLOW_UP * self.first and final_loss > 0.95 * self._chance:
+            raise self._error(f"the loss rose to {self.peak:.3g} and ended no better than a guess")
 
     def _error(self, what: str) -> DivergenceError:
         error = DivergenceError(

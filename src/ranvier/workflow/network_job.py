@@ -8,6 +8,7 @@ from typing import Any
 
 from ranvier.analysis.health import check_health, fallen_silent
 from ranvier.metrics import figures
+from ranvier.networks.checkpoints import Checkpoint
 from ranvier.networks.scaling import sample_rows
 from ranvier.networks.training import Progress
 from ranvier.report import network as sections
@@ -36,7 +37,11 @@ def _together() -> contextlib.AbstractContextManager[None]:
 
 
 def run(
-    data: str, test: str | None, settings: Settings, progress: Callable[..., None]
+    data: str,
+    test: str | None,
+    settings: Settings,
+    progress: Callable[..., None],
+    checkpoint: Checkpoint | None,
 ) -> tuple[Any, Page, dict[str, Any]]:
     kind = settings.fit.model
     model = settings.estimator()
@@ -55,10 +60,12 @@ def run(
 
     start = time.perf_counter()
     with _together():
-        model.fit(*train, **extras, watch=watch, progress=report_progress)
+        model.fit(*train, **extras, watch=watch, progress=report_progress, checkpoint=checkpoint)
     leave_unless_first()
     model.preparation_ = preparation
-    seconds = time.perf_counter() - start
+    earlier = checkpoint.earlier_seconds if checkpoint else 0
+    seconds = earlier + time.perf_counter() - start
+    resumed = f", {earlier:.1f} of them before it was resumed" if earlier else ""
 
     X, y = testing or watch["training"]
     predictions, layers = network_predictions(model, X, y), model.score_layers(X, y)
@@ -78,7 +85,7 @@ def run(
             *map(str, findings),
             *advice,
             f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, "
-            f"in {seconds:.1f} s.",
+            f"in {seconds:.1f} s{resumed}.",
         ],
         [
             sections.learning_section(model),

@@ -40,7 +40,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def working_type(network: AnyNetwork, device: torch.device) -> torch.dtype:
-    """Only convolutions gain enough from bfloat16 to pay for its lost digits."""
+    """Return the type to train in. Only convolutions gain enough from bfloat16's fewer digits."""
     if network.dtype == "float64":
         return torch.float64
     return torch.bfloat16 if network.image and has_fast_bfloat16(device) else torch.float32
@@ -85,7 +85,7 @@ def as_input(
     exact = np.float64 if X.dtype == np.float64 or network.dtype == "float64" else np.float32
     offset, gain = send(np.array(network.scaling, exact), device)
     rows: Tensor = (send(X, device).flatten(1) - offset) * gain
-    rows = rows.to(working_type(network, device))
+    rows = rows.to(getattr(torch, network.dtype))
     shape = network.image or (*X.shape, 1, 1)[1:4]
     if shifts is not None or flips is not None:
         rows = _moved(rows.view(len(X), *shape), shifts, flips).flatten(1)

@@ -1,4 +1,4 @@
-"""Running a network forward on PyTorch."""
+"""Running a network forward on PyTorch, in full precision so that machines agree."""
 
 import contextlib
 import math
@@ -24,7 +24,7 @@ def _running(
     network: AnyNetwork, X: Rows, device: torch.device, threads: int, *, heads: bool
 ) -> Iterator[Iterator[tuple[Integers, Iterator[Moment]]]]:
     """Yield each batch's lengths and steps."""
-    model, dtype = to_model(network, device).eval(), devices.working_type(network, device)
+    model = to_model(network, device).eval()
     values = _VALUES_A_BATCH["cpu" if device.type == "cpu" else "other"]
     size = (
         values
@@ -36,7 +36,7 @@ def _running(
         lengths, x = steps_of(network.dynamics.steps, rows), devices.as_input(network, rows, device)
         return lengths, model.run(x, int(lengths.max()), heads=heads)
 
-    with devices.using(device, threads), torch.no_grad(), devices.precision(dtype, device):
+    with devices.using(device, threads), torch.no_grad():
         yield (run(X[at : at + size]) for at in range(0, len(X), size))
 
 

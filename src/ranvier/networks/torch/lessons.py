@@ -12,7 +12,7 @@ from ranvier.arrays import Array, Integers
 from ranvier.data.recordings import Recordings
 from ranvier.networks.backend import Batches, Examples, Recipe
 from ranvier.networks.network import AnyNetwork
-from ranvier.networks.torch.devices import as_input, send
+from ranvier.networks.torch.devices import as_input, send, working_type
 from ranvier.networks.torch.processes import rank_and_count
 
 
@@ -95,6 +95,7 @@ class Tutor:
         X, labels, weights, targets = (batch.examples or self._examples).take(batch.rows[places])
         shifts = batch.shifts[places] if len(batch.shifts) else None
         x = as_input(network, X, device, shifts, self._flips(batch.rows[places], rows_seen))
+        x = x.to(working_type(network, device))
         is_series = isinstance(X, Recordings)
         steps = x.shape[1] if is_series else batch.steps or network.dynamics.steps
         widths = network.widths[1:] if recipe.dropout else ()

@@ -1,7 +1,7 @@
 """Sharing each batch among the processes of `torch.distributed`."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -25,6 +25,14 @@ def process_group() -> Iterator[None]:
         yield
     finally:
         distributed.destroy_process_group()
+
+
+def from_first[Result](work: Callable[[], Result]) -> Result:
+    """Do work in the first process, and give all its result. Only that one may have the files."""
+    results: list[Any] = [None if distributed.get_rank() else work()]
+    distributed.broadcast_object_list(results)
+    result: Result = results[0]
+    return result
 
 
 def add_up(tensors: Sequence[Tensor]) -> None:

@@ -34,16 +34,21 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(torch.empty(outputs, 9 * inputs))
         self.norm, self.pools, self.skips = SharedBatchNorm(outputs), pools, skips
 
+    def _kernels(self, weight: Tensor) -> Tensor:
+        return weight.view(len(weight), 3, 3, -1).permute(0, 3, 1, 2)
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """Return the kernels and the biases, with batch norm's running figures worked in."""
+        scale, shift = self.norm.factors(self.norm.mean, self.norm.variance)
+        return self._kernels(self.weight * scale[:, None]), shift
+
     def forward(self, x: Tensor) -> Tensor:
         x = functional.max_pool2d(x, 2) if self.pools else x
-        weight: Tensor = self.weight
-        shift = None
-        if not self.training:
-            scale, shift = self.norm.factors(self.norm.mean, self.norm.variance)
-            weight = self.weight * scale[:, None]
-        kernels = weight.view(len(weight), 3, 3, -1).permute(0, 3, 1, 2)
-        current = functional.conv2d(x, kernels, shift, padding=1)
-        current = self.norm(current) if self.training else current
+        current: Tensor
+        if self.training:
+            current = self.norm(functional.conv2d(x, self._kernels(self.weight), padding=1))
+        else:
+            current = functional.conv2d(x, *self.folded(), padding=1)
         return current.add_(x) if self.skips else current
 
 
