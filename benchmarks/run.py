@@ -5,6 +5,7 @@ from pathlib import Path
 
 import course
 import dense
+import exports
 import recordings
 import resnet
 import solver
@@ -12,7 +13,7 @@ import tables
 
 TABLES = {
     name: table
-    for module in (dense, recordings, resnet, solver, tables, course)
+    for module in (dense, recordings, resnet, solver, tables, course, exports)
     for name, table in module.TABLES.items()
 }
 

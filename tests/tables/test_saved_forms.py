@@ -21,7 +21,7 @@ def spelt(frame, spell):
 
 
 def german(number):
-    return f"{number:,.2f} €".translate(str.maketrans(",.", ".,"))
+    return f"{number:,.4f} €".translate(str.maketrans(",.", ".,"))
 
 
 def workbook(frame, path):
@@ -46,11 +46,11 @@ def gappy(frame):
 
 FORMS = {
     "tabs.txt": lambda f, path: path.write_text(f.write_csv(separator="\t"), "utf-16"),
-    "dollars.csv": lambda f, path: spelt(f, "${:,.2f}".format).write_csv(path, include_bom=True),
+    "dollars.csv": lambda f, path: spelt(f, "${:,.4f}".format).write_csv(path, include_bom=True),
     "euros.csv": lambda f, path: path.write_text(
         "sep=;\n" + spelt(f, german).write_csv(separator=";"), "cp1252", newline="\r\n"
     ),
-    "percent.csv": lambda f, path: spelt(f, lambda x: f"{100 * x:.0f}%").write_csv(path),
+    "percent.csv": lambda f, path: spelt(f, lambda x: f"{100 * x:.2f}%").write_csv(path),
     "labels.csv": lambda f, path: shouting(f).write_csv(path),
     "gaps.csv": lambda f, path: path.write_text(gappy(f)),
     "sheets.xlsx": workbook,

@@ -34,7 +34,10 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> p
                 headers[name] = found, column_names(rows[found])
         name = _choose(path, {name: names for name, (_, names) in headers.items()}, expected)
         found, names = headers[name]
-        body = book.load_sheet(name, header_row=found, schema_sample_rows=None).to_polars()
+        # With a `header_row`, columns that only a title reaches would be left out.
+        body = book.load_sheet(
+            name, header_row=None, skip_rows=found + 1, schema_sample_rows=None
+        ).to_polars()
     except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
         raise InputError(f"{path} is not an Excel workbook, or it is damaged ({error}).") from None
     return body.rename(dict(zip(body.columns, names, strict=True)))
