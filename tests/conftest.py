@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
 
 from ranvier.cli.commands import run
 
-# Workers share the cores, where OpenMP's busy waiting would make each many times slower.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Workers share the cores, and threads that wait for each other must not outnumber those. Tests
+# of threads ask for them by `n_jobs`.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ |= {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 
 
 def pytest_addoption(parser):
@@ -38,6 +39,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def digits():
     """Images and labels for training, then for testing."""
+    from sklearn.datasets import load_digits
+
     data = load_digits()
     order = np.random.default_rng(0).permutation(len(data.target))
     X, y = data.images[order].astype(np.uint8), data.target[order]

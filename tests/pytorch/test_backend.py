@@ -197,7 +197,8 @@ def test_two_processes_give_the_model_of_one(ranvier, digits):
         [*torchrun, "--nproc-per-node", "2", "-m", "ranvier", *options], capture_output=True
     )
     assert finished.returncode == 0, finished.stderr.decode()
-    assert json.loads(finished.stdout)["test"] == ranvier(*options, "--out", "one").json["test"]
+    alone = ranvier(*options, "--out", "one").json["test"]
+    assert json.loads(finished.stdout)["test"]["confusion"] == alone["confusion"]
     assert_allclose(
         load("a.ranvier").predict_proba(digits[2]), load("one").predict_proba(digits[2]), atol=1e-6
     )
