@@ -17,6 +17,14 @@ SHAPES = [
     {"batch_size": 32, "rows": 30_000},
     {"batch_size": 1024},
 ]
+INPUTS = {
+    "8 features, 2 classes": {"features": 8, "classes": 2, "density": 1},
+    "30 features, 2 classes": {"features": 30, "classes": 2, "density": 1},
+    "100 features, 100 classes": {"features": 100, "classes": 100, "density": 1},
+    "100 features, 1,000 classes": {"features": 100, "classes": 1_000, "density": 1},
+    "3,072 features, 10 classes": {"features": 3_072, "classes": 10, "density": 1},
+    "5,000 features at 2%, 10 classes": {"features": 5_000, "classes": 10, "density": 0.02},
+}
 RIVALS = {
     "spiking": ["jaxpike", "Spyx", "snnTorch", "SpikingJelly"],
     "neural": ["PyTorch", "MLPClassifier"],
@@ -69,9 +77,26 @@ def shapes(data, ours, rivals):
         )
 
 
+def inputs(data):
+    print_header("input", "network", "our epoch", "ours faster by", "at predicting", "accuracy")
+    cases = [(name, source, {}) for name, source in INPUTS.items()]
+    for name, source, change in [*cases, ("MNIST in float64", data("mnist"), {"dtype": "float64"})]:
+        for ours, (rival, *_) in RIVALS.items():
+            shape = USUAL | {"rows": 10_240} | change
+            own, peer = (measure(each, source, epochs=4, **shape) for each in (ours, rival))
+            print_row(
+                name,
+                ours,
+                f"{own['epoch']:.3f} s",
+                *(f"{peer[key] / own[key]:.1f}x" for key in ("epoch", "predict")),
+                f"{own['accuracy']:.1%}, {peer['accuracy']:.1%}",
+            )
+
+
 TABLES = {
     "mnist": lambda data: headline(data("mnist"), RIVALS, USUAL),
     "events": lambda _: headline("events", {"spiking": RIVALS["spiking"]}, EVENTS),
+    "inputs": inputs,
     "spiking-shapes": lambda data: shapes(data("mnist"), "spiking", ["jaxpike"]),
     "neural-shapes": lambda data: shapes(data("mnist"), "neural", RIVALS["neural"]),
 }

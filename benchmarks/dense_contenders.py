@@ -33,13 +33,31 @@ def events(rows, steps=100):
     return X[:rows], y[:rows], X[rows:], y[rows:]
 
 
-def measure(name, data, hidden, batch_size, epochs, rows):
+def clusters(rows, features, classes, density):
+    """Gaussian clusters; if `density` is below 1, with only that share of values, all positive."""
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((classes, features), np.float32) * 4 / features**0.5
+    y = random.integers(classes, size=rows + 5_000)
+    X = centres[y] + random.standard_normal((len(y), features), np.float32)
+    if density < 1:
+        X *= np.quantile(X[:100], 1 - density) < X
+    return X[:rows], y[:rows], X[rows:], y[rows:]
+
+
+def load(data, rows):
+    if isinstance(data, dict):
+        return clusters(rows, **data)
+    return events(rows) if data == "events" else mnist(data, rows)
+
+
+def measure(name, data, hidden, batch_size, epochs, rows, dtype="float32"):
     """Return the seconds for an epoch and for a prediction of the test rows, and the accuracy."""
-    X, y, X_test, y_test = events(rows) if data == "events" else mnist(data, rows)
+    X, y, X_test, y_test = load(data, rows)
+    X, X_test = X.astype(dtype, copy=False), X_test.astype(dtype, copy=False)
     if name in ("spiking", "neural"):
         model = ranvier.SpikingClassifier(temporal=X.ndim == 3)
         model = model if name == "spiking" else ranvier.NeuralClassifier()
-        model.set_params(epochs=1).fit(X[:500], y[:500])
+        model.set_params(epochs=1, dtype=dtype).fit(X[:500], y[:500])
         model.set_params(hidden=hidden, batch_size=batch_size, epochs=epochs, random_state=0)
         epoch = median_seconds(lambda: model.fit(X, y), 3) / epochs
 
@@ -65,6 +83,7 @@ def on_torch(make_neuron):
         import torch
 
         torch.manual_seed(0)
+        torch.set_default_dtype(getattr(torch, X.dtype.name))
         torch.set_flush_denormal(True)
         X, y, X_test = map(torch.from_numpy, (X, y, X_test))
         first, *later = layers = torch.nn.ModuleList(
@@ -137,10 +156,13 @@ def on_jax(make_network):
         import jax.numpy as jnp
         import optax
 
+        jax.config.update("jax_enable_x64", X.dtype == np.float64)
+
         def over_time(x):
             return jnp.broadcast_to(x, (STEPS, *x.shape)) if x.ndim == 2 else x.swapaxes(0, 1)
 
         parameters, run = make_network(widths, over_time)
+        parameters = jax.tree.map(lambda each: each.astype(X.dtype), parameters)
         X, y, rates = jnp.asarray(X), jnp.asarray(y), jnp.asarray(rates)
         parts = jnp.asarray(X_test).reshape(-1, 250, *X.shape[1:])
         optimizer = optax.adamw(lambda update: rates[update], weight_decay=0.1)

@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+import commands
 import course
 import dense
 import exports
+import features
 import recordings
 import resnet
 import solver
@@ -13,7 +15,7 @@ import tables
 
 TABLES = {
     name: table
-    for module in (dense, recordings, resnet, solver, tables, course, exports)
+    for module in (dense, recordings, resnet, solver, tables, course, exports, features, commands)
     for name, table in module.TABLES.items()
 }
 

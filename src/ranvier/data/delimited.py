@@ -97,7 +97,7 @@ def delimited_batches(path: Path, expected: Collection[str]) -> Iterator[Any]:
         encoding = _encoding(path)
         delimiter, skipped, names = _layout(path, encoding, expected)
         schema = pa.schema(dict.fromkeys(names, pa.string()))
-        yield schema.empty_table()
+        yield pa.Table.from_batches([], schema)  # empty_table would import pandas.
         with pyarrow.csv.open_csv(
             pa.input_stream(path),
             pyarrow.csv.ReadOptions(

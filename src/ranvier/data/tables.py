@@ -23,7 +23,7 @@ def _parquet_batches(path: Path) -> Iterator[Any]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             names = column_names(file.schema_arrow.names)
-            yield file.schema_arrow.empty_table().rename_columns(names)
+            yield pa.Table.from_batches([], file.schema_arrow).rename_columns(names)
             for batch in file.iter_batches(_CELLS_A_BATCH // len(names) + 1):
                 yield batch.rename_columns(names)
     except (pa.ArrowException, OSError) as error:

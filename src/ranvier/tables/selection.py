@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
-from scipy import optimize
 
 from ranvier.arrays import Floats, Integers
 from ranvier.cores import single_threaded_blas
@@ -175,6 +174,8 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, logits: Floats, labels: Integers) -> Self:
         """Minimise the log loss out of fold, with a weak pull towards changing nothing."""
+        from scipy import optimize  # It is slow to import, and scoring does not need it.
+
         outputs = logits.shape[1]
         truth = np.eye(max(2, outputs), dtype=bool)[labels]
 
