@@ -55,14 +55,9 @@ def scoring(data):
     X = pd.read_csv(data("creditcard.csv")).drop(columns="Time")
     y = X.pop("Class")
     model = ranvier.TableClassifier(model="trees").fit(X, y)
-    size = model.cross_validation_["settings"]
-    peer = LGBMClassifier(
-        n_estimators=size["trees"],
-        num_leaves=size["leaves"],
-        reg_lambda=3,
-        max_delta_step=1,
-        verbosity=-1,
-    ).fit(X, y)
+    size = dict(model.cross_validation_["settings"])
+    size["n_estimators"] = size.pop("rounds")
+    peer = LGBMClassifier(**size, reg_lambda=3, max_delta_step=1, verbosity=-1).fit(X, y)
     return "LightGBM, same size", (lambda: model.predict_proba(X), lambda: peer.predict_proba(X))
 
 
