@@ -1,5 +1,6 @@
 """How often other programs agree with an exported MNIST network."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import ranvier
 def in_snntorch(graph):
     from snntorch.import_nir import import_from_nir
 
-    return import_from_nir(graph)
+    with contextlib.redirect_stdout(None):  # It prints every neuron's constants.
+        return import_from_nir(graph)
 
 
 def in_spikingjelly(graph):

@@ -50,6 +50,16 @@ def test_onnx_gives_the_same_probabilities(model, classes, digits, tmp_path):
     assert_nearly_all_agree(run_onnx(path, X_test.astype(model.dtype)), model.predict_proba(X_test))
 
 
+@pytest.mark.parametrize("temporal", [False, True])
+def test_onnx_takes_float64_where_a_column_needs_it(temporal, tmp_path):
+    X = np.random.default_rng(0).normal([1.7e9, 0], [300, 1], (400, 3, 2))
+    model = SpikingClassifier(epochs=5, temporal=temporal, random_state=0).fit(
+        X, X[:, 0, 0] > 1.7e9
+    )
+    assert "as float64" in export(model, tmp_path / "m.onnx")
+    assert_nearly_all_agree(run_onnx(tmp_path / "m.onnx", X), model.predict_proba(X))
+
+
 @pytest.mark.parametrize("options", [[], ["--no-scale"], ["--dtype", "float64"]])
 def test_onnx_of_a_table_of_numbers(options, ranvier):
     X = np.random.default_rng(0).normal(size=(400, 3)) * [1, 5, 0.1] + [0, 7, 1]

@@ -96,7 +96,7 @@ def test_event_arrays_in_any_order(tmp_path):
         (write_events, lambda content: b"\x63" + content[1:], "outside the sensor"),
         (write_sound, lambda content: content[:-500], "cut short"),
         (write_sound, lambda content: b"", "damaged"),
-        (write_picture, lambda content: content[:45], "damaged"),
+        (write_picture, lambda content: content[:45], "not a picture"),
     ],
 )
 def test_a_bad_file_is_named(write, spoil, cause, ranvier):
@@ -135,3 +135,72 @@ def test_a_corrupted_file_is_refused_or_read(write, tmp_path):
             refusals.append(str(error))
     assert refusals
     assert all(str(files[0]) in message for message in refusals)
+
+
+def write_pictures(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write_picture(Path(name), True, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("names", "train", "test", "warning"),
+    [
+        ("car/1 ship/1 train/1", ["car", "ship", "train"], None, None),
+        ("archive/a/1 archive/b/x/1 archive/preview", ["a", "b"], None, None),
+        ("seg_train/seg_train/a/1 seg_train/seg_train/b/1 seg_test/b/1", ["a", "b"], ["b"], None),
+        ("train/a/1 train/b/1 val/a/1 test/b/1", ["a", "b"], ["b"], "val is not used"),
+        ("train/a/1 train/b/1 valid/a/1 test/1", ["a", "b"], ["a"], "no class folders"),
+        ("training_set/a/1 training_set/b/1 test/1", ["a", "b"], None, "no class folders"),
+    ],
+)
+def test_layouts(names, train, test, warning, tmp_path, recwarn):
+    write_pictures(*(tmp_path / name for name in names.split()))
+    next(tmp_path.rglob("1.png")).with_name("again").symlink_to("..")
+    assert [part and part.y.tolist() for part in load_data(tmp_path)] == [train, test]
+    assert [warning in str(each.message) for each in recwarn] == [True] * bool(warning)
+
+
+def test_other_media_are_passed_over_with_a_warning(tmp_path):
+    write_folder(tmp_path, write_sound, 2)
+    write_pictures(tmp_path / "up/Folder")
+    (tmp_path / "up/a.m4a").touch()
+    with pytest.warns(UserWarning, match="passed over 2 of the files"):
+        assert len(load_data(tmp_path).train.X) == 4
+
+
+def test_scoring_misses_no_file(ranvier):
+    write_pictures(*(f"set/{name}/{n}" for name in ("01", "10") for n in range(5)))
+    write_pictures("new/a", "new/mon/b", "new/train/c", "one/10/a")
+    ranvier("fit", "set", "--epochs", 1)
+    assert ranvier("predict", "set.ranvier", "new", "--json").json["rows"] == 3
+    assert ranvier("evaluate", "set.ranvier", "one", "--json").json["test"]["unseen_classes"] == []
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda ramp: Image.fromarray(np.uint16(ramp * 200)),
+        lambda ramp: Image.fromarray(np.uint16(ramp * 4_000)),
+        lambda ramp: Image.fromarray(np.float32(ramp)),
+        lambda ramp: Image.fromarray(np.uint8(255 * np.dstack([ramp**0, 1 - ramp]))),
+    ],
+)
+def test_deep_and_transparent_pictures_keep_their_content(draw, tmp_path):
+    ramp = np.linspace(0, 1, 64).reshape(8, 8)
+    draw(ramp).save(file := tmp_path / "a.tiff")
+    model = SpikingClassifier(epochs=1).fit([file, file], [0, 1])
+    assert_allclose(model.check_rows(file)[0], 255 * ramp, atol=2)
+
+
+def test_a_data_set_of_pairs_and_a_stack_of_events():
+    class Pairs:
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, number):
+            return sweep_of_events(number % 2, np.random.default_rng(number)), number % 2
+
+    model = SpikingClassifier(epochs=60, random_state=0).fit(Pairs())
+    assert model.predict(Pairs()).tolist() == [0, 1] * 5
+    assert model.predict(np.stack([Pairs()[11][0], Pairs()[12][0]])).tolist() == [1, 0]

@@ -23,6 +23,10 @@ COURSE = (
         (f"digits --model neural --init lecun {DEEP}", 9, "vanishing activations"),
         ("digits --optimizer sgd --learning-rate 100", 4, "diverging learning rate"),
         ("digits --learning-rate 1e-9", 4, "too little training"),
+        ("digits --l2 1000", 1, "too much regularisation"),
+        ("digits --l2 1000 --learning-rate 0.001", 1, "too much regularisation"),
+        ("digits --dropout 0.99 --l2 0.01", 1, "too much regularisation"),
+        ("digits --model neural --weight-decay 100", 1, "too much regularisation"),
     ],
 )
 def test_a_fault_is_diagnosed_and_its_option_cures_it(arguments, layer, cause, ranvier):
@@ -57,6 +61,8 @@ def test_one_neuron_on_positive_input_fires_always_or_never(options, cause, ranv
         "circles --model spiking",
         "digits",
         "digits --spikes binary",
+        "digits --dropout 0.5 --l2 0.7",
+        "circles --dropout 0.3 --l2 0.1",
     ],
 )
 def test_a_sound_network_has_no_finding(arguments, seed, ranvier):

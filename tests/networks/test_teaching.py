@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import rel_entr
 
 from ranvier import InputError, NeuralClassifier, SpikingClassifier, load
+from ranvier.data.soft_labels import read_soft_labels
 from ranvier.networks.backend import Batches
 from ranvier.networks.teaching import Teacher, Teaching
 
@@ -63,3 +64,16 @@ def test_from_the_command_line(ranvier, digits):
     test = ranvier("evaluate", "few.ranvier", "few.npz", *extras[2:4], "--json").json["test"]
     divergence = rel_entr(soft, model.predict_proba(X)).sum(axis=1).mean()
     assert test["behavioural_difference"] == pytest.approx(divergence, 1e-4)
+
+
+def test_a_header_names_the_columns_of_soft_labels(tmp_path):
+    path, classes = tmp_path / "votes.csv", np.arange(3)
+    path.write_text("2,0,1\n1,0,3\n0,1,0\n")
+    assert read_soft_labels(path, 2, classes).tolist() == [[0, 0.75, 0.25], [1, 0, 0]]
+    with pytest.raises(InputError, match="each of 3 samples"):
+        read_soft_labels(path, 3, classes)
+    path.write_text("1,0\n0,1\n")
+    assert read_soft_labels(path, 2, classes[:2]).tolist() == [[1, 0], [0, 1]]
+    (tmp_path / "empty.npy").touch()
+    with pytest.raises(InputError, match="not a table of numbers"):
+        read_soft_labels(tmp_path / "empty.npy", 2, classes)

@@ -144,3 +144,14 @@ def test_a_stream_refuses_a_bad_frame_and_goes_on():
         with pytest.raises(InputError, match=cause):
             stream.push(frame)
     assert_allclose(stream.push(X[0]), model.predict_proba(X[:1])[0])
+
+
+def test_the_usual_slips_are_named():
+    X, y = [np.ones((3, 2)), np.ones((4, 2))], [0, 1]
+    with pytest.raises(InputError, match="set `temporal`"):
+        SpikingClassifier().fit(X, y)
+    model = SpikingClassifier(temporal=True, epochs=1).fit(X, y)
+    with pytest.raises(InputError, match="For one recording"):
+        model.predict(X[0])
+    with pytest.raises(InputError, match="has changed"):
+        model.set_params(hidden=3).partial_fit(X, y)

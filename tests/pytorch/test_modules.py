@@ -115,3 +115,38 @@ def test_any_module_has_its_health_checked(spoil, unit, causes, digits):
         finding[:2] for finding in check_health(module, digits[0] / np.float32(unit), digits[1])
     ]
     assert found[:1] == causes
+
+
+class Written(nn.Module):
+    """Two layers, with what lies between them written as a function."""
+
+    def __init__(self, between, first=None):
+        super().__init__()
+        self.first, self.between, self.last = first or nn.Linear(64, 32), between, nn.Linear(32, 10)
+
+    def forward(self, x):
+        return self.last(self.between(self.first(x.float().flatten(1))))
+
+
+@pytest.mark.parametrize(
+    ("build", "causes"),
+    [
+        (lambda: Written(lambda x: x.relu() + torch.zeros(32)), []),
+        (lambda: Written(torch.relu, nn.Linear(64, 32).requires_grad_(False)), []),
+        (lambda: Written(lambda x: torch.relu(x - 9)), ["dead units"]),
+        (lambda: Written(lambda x: x.relu().detach()), ["vanishing gradients"]),
+        (lambda: Written(lambda step: step.spikes, SpikingLayer(nn.Linear(64, 32))), []),
+    ],
+)
+def test_modules_as_people_write_them(build, causes, digits):
+    module, X, y = build(), digits[0] / 4, digits[1]
+    assert [finding.cause for finding in check_health(module, X, y)] == causes
+    assert check_gradients(module, X, y, coordinates=10).passed == (
+        causes != ["vanishing gradients"]
+    )
+
+
+@pytest.mark.parametrize("y", [np.arange(9), np.arange(11), np.eye(10), list("abcdefghij")])
+def test_labels_that_do_not_fit_are_refused(y, digits):
+    with pytest.raises(InputError, match="a class number for each of 10 rows"):
+        check_health(perceptron(), digits[0][:10], y)

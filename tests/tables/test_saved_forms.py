@@ -1,5 +1,6 @@
 """Real tables, saved as people save them, give the predictions of the clean file."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,11 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose
 from polars import selectors
+from samples import payments
 
-from ranvier import load
+from ranvier import InputError, TableClassifier, load
+from ranvier.data.tables import read_table
+from ranvier.tables.spellings import parse_numbers
 
 TABLES = {"adult": ("income", ","), "bank_semicolon": ("y", ";"), "stroke": ("stroke", ",")}
 FIT = ["--model", "logistic", "--test-size", 0, "--force", "--out", "m"]
@@ -76,3 +80,29 @@ def test_every_form_gives_the_same_predictions(name, real_data, ranvier):
         assert_allclose(load("m").predict_proba(frame), expected, atol=1e-6, err_msg=file)
         scored = ranvier("predict", "m", file, "--json").json["columns"]["probability"]
         assert_allclose(np.array(scored), expected[:, 1], atol=1e-6, err_msg=file)
+
+
+@pytest.mark.parametrize("strays", [[10], [48], [10, 30]])
+def test_a_stray_quote_swallows_no_rows(strays, tmp_path):
+    lines = ["a,b,note", *(f"{n},{n % 2},big" for n in range(50))]
+    for row in strays:
+        lines[row + 1] = lines[row + 1].replace("big", '"big')
+    (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
+    with pytest.raises(InputError, match=r"quote before 'big' .* is not closed"):
+        read_table(tmp_path / "t.csv")
+
+
+def test_text_of_several_lines_in_a_packed_file(tmp_path):
+    frame = pl.DataFrame({"y": ["0", "1"], "note": ["Dear Sir,\nwell, no.\nYours,\nAl", "a\nb"]})
+    (path := tmp_path / "T.CSV.GZ").write_bytes(gzip.compress(frame.write_csv().encode()))
+    assert read_table(path).equals(frame)
+    path.write_bytes(path.read_bytes()[:-15])
+    with pytest.raises(InputError, match=r"T\.CSV\.GZ"):
+        read_table(path)
+
+
+def test_other_currencies_are_read_and_other_units_are_named():
+    spelt = pl.Series(["HK$1,234.50", "1,234.50 NOK", "\N{EN DASH}2.5"])
+    assert parse_numbers(spelt, "point").to_list() == [1234.5, 1234.5, -2.5]
+    frame = payments().with_columns(weight=pl.format("{}.5 kg", pl.int_range(pl.len())))
+    assert "5 kg" in TableClassifier(model="logistic").fit(frame, "fraud").excluded_["weight"]

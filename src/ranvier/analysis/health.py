@@ -17,6 +17,7 @@ from ranvier.splits import as_seed
 _LARGEST_INPUT, _SMALLEST_INPUT, _UNEVEN_INPUT = 5, 0.02, 100
 _EXPLODING, _VANISHING = 30, 0.02
 _SILENT, _ALWAYS, _DEAD, _SATURATED, _STILL = 0.005, 0.95, 0.8, 0.5, 0.02
+_LEARNS, _HELD_BACK = 0.2, 1 / 3
 
 type Change = Mapping[str, Any]
 
@@ -89,6 +90,8 @@ def _check_module(module: Any, X: ArrayLike, y: ArrayLike) -> list[Finding]:
     first: dict[str, Finding] = {}
     for layer, cause, evidence, _ in found:
         option = "another threshold" if cause.endswith("layer") else advice
+        if cause == "vanishing gradients" and not vitals.error_shares[layer - 1]:
+            option = "removing any detach or no_grad after it, or zero weights above it"
         first.setdefault(cause, Finding(layer, cause, evidence, option))
     return list(first.values())
 
@@ -115,10 +118,28 @@ def _symptoms(model: NetworkClassifier, X: ArrayLike, y: ArrayLike) -> list[_Sym
     restarts: list[Change] = [{"init": "auto" if spiking else "he"}, {"init": "auto"}]
     restarts = [*[{"scale": True}] * (not model.scale), *restarts, {"random_state": seed}]
     found = list(_at_the_start(vitals, restarts, spiking=spiking))
+    found = found or list(_held_back(model, X, y, vitals))
     first: dict[str, _Symptom] = {}
     for symptom in found or _after_updates(vitals, restarts, spiking=spiking):
         first.setdefault(symptom.cause, symptom)
     return list(first.values())
+
+
+def _held_back(
+    model: NetworkClassifier, X: ArrayLike, y: ArrayLike, vitals: Vitals
+) -> Iterator[_Symptom]:
+    """A lower rate would only put this off, so it is looked for before what the rate can cause."""
+    usual, now = type(model)().get_params(), model.get_params()
+    freed = {name: usual[name] for name in ("l2", "weight_decay", "dropout") if now[name]}
+    if freed and not vitals.learnt > _HELD_BACK:
+        could = take_vitals(clone(model).set_params(**freed).start(X, y)).learnt
+        if could > _LEARNS and not vitals.learnt > _HELD_BACK * could:
+            evidence = (
+                f"{vitals.updates} updates remove {max(0, vitals.learnt):.0%} of a guess's loss, "
+                f"and with the usual amount {could:.0%}"
+            )
+            remedies = [*({name: value} for name, value in freed.items()), freed]
+            yield _Symptom(1, "too much regularisation", evidence, remedies)
 
 
 def _at_the_start(vitals: Vitals, restarts: list[Change], *, spiking: bool) -> Iterator[_Symptom]:

@@ -149,8 +149,9 @@ def _law(by_batch: Sequence[Sequence[Floats]], threshold: float) -> tuple[SpikeL
     usable = {depth: own for depth, own in halves.items() if min(map(len, own)) >= FEWEST_SPIKES}
     if len(usable) < FEWEST_LAYERS:
         return None, (
-            f"There are too few layers for the spike law: it needs {FEWEST_LAYERS} with "
-            f"{2 * FEWEST_SPIKES} spikes each, and there are {len(usable)}."
+            f"There are too few {'layers' if len(halves) < FEWEST_LAYERS else 'rows or spikes'} "
+            f"for the spike law: it needs {FEWEST_LAYERS} layers with {FEWEST_SPIKES} spikes in "
+            f"each half of the rows, and has {len(usable)}."
         )
     law = fit_law(usable, threshold)
     errors = {depth: fit.errors["blend"] for depth, fit in law.layers.items()}

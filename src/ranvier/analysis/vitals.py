@@ -12,7 +12,7 @@ from ranvier.arrays import Array, Floats
 from ranvier.errors import DivergenceError
 from ranvier.networks.backend import OptimizerState, Rows, steps_of, still_rows
 from ranvier.networks.network import AnyNetwork, Network
-from ranvier.networks.training import Start, train
+from ranvier.networks.training import Start, score, train
 from ranvier.readout import log_probabilities
 
 _WATCHED_POTENTIALS, _MOST_WATCHED_ROWS = 2**21, 256
@@ -45,6 +45,8 @@ class Vitals(NamedTuple):
     after: Sequence[LayerVitals] = ()
     projected_movement: float = math.inf
     """The trial's largest relative change in a layer, times the trials in a whole run."""
+    learnt: float = 0.0
+    """The share of a guess's log loss that the trial removes, with no penalty or dropout."""
 
 
 def root_mean_square(values: Array) -> float:
@@ -110,7 +112,9 @@ def take_vitals(start: Start) -> Vitals:
     network, examples, _, plan, backend, _ = start
     places = math.prod(network.image[:2]) if network.image else 1
     row_size = steps_of(network.dynamics.steps, examples.X).max() * sum(network.widths[1:]) * places
-    X = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 8, _MOST_WATCHED_ROWS))).X
+    watched = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 8, _MOST_WATCHED_ROWS)))
+    X, shares = watched.X, np.unique_counts(watched.labels).counts / len(watched.labels)
+    guess = float(shares @ np.log(shares)) or -1
     (trial, updates), chance = _trial(start), math.log(max(2, network.outputs))
     try:
         trained, _, history = train(trial, OptimizerState())
@@ -142,4 +146,5 @@ def take_vitals(start: Start) -> Vitals:
         recovers=loss < chance / 2,
         after=after,
         projected_movement=max(moves) * _planned_updates(start) / updates,
+        learnt=1 - score(trained, watched, backend).log_likelihood / guess,
     )

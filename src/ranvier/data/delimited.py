@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
@@ -16,6 +17,8 @@ from ranvier.errors import InputError
 
 _DELIMITERS = "\t;,|"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+_PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_TELLING_DELIMITERS = 12
 _HEAD_LINES, _BLOCK, _BLOCKS_TO_JUDGE = 200, 2**22, 2**8
 
 
@@ -23,9 +26,13 @@ def _too_long(path: Path) -> InputError:
     return InputError(f"{path} has a header or a row that is longer than the limit of 4 MB.")
 
 
+def _open(path: Path) -> Any:
+    return pa.input_stream(path, _PACKINGS.get(path.suffix.lower()))
+
+
 def _encoding(path: Path) -> str:
     """Judge by the first part that is not plain ASCII."""
-    with io.BufferedReader(pa.input_stream(path)) as file:
+    with io.BufferedReader(_open(path)) as file:
         for _ in range(_BLOCKS_TO_JUDGE):
             block = file.read(_BLOCK)
             if len(block) == _BLOCK and b"\n" not in block and b"\r" not in block:
@@ -58,7 +65,7 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 
 def _layout(path: Path, encoding: str, expected: Collection[str]) -> tuple[str, int, list[str]]:
     """Return the delimiter, the lines before the data, and the columns' names."""
-    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
+    with io.TextIOWrapper(_open(path), encoding, newline="") as file:
         lines = [file.readline(_BLOCK).lstrip("\ufeff") for _ in range(_HEAD_LINES)]
     if max(map(len, lines)) == _BLOCK:
         raise _too_long(path)
@@ -83,6 +90,18 @@ def _layout(path: Path, encoding: str, expected: Collection[str]) -> tuple[str, 
     return delimiter, head[found][1], column_names(header)
 
 
+def _check_quote(path: Path, cell: str, delimiter: str, width: int, evidence: int) -> None:
+    """Refuse a value whose further lines are whole rows, with `evidence` delimiters in all."""
+    first, *lines = cell.rstrip().split("\n")
+    counts = [line.count(delimiter) for line in lines if line.strip()]
+    whole = counts if counts[-1:] == [width - 1] else counts[:-1]
+    if set(whole) == {width - 1} and sum(whole) >= evidence:
+        raise InputError(
+            f"the quote before {first.strip()[:40]!r} in {path} is not closed, and swallows the "
+            f"next {len(counts):,} rows. Close or remove it."
+        )
+
+
 def delimited_batches(path: Path, expected: Collection[str]) -> Iterator[Any]:
     """Yield Arrow batches of text; the first is empty and gives the columns."""
     uneven = []
@@ -99,7 +118,7 @@ def delimited_batches(path: Path, expected: Collection[str]) -> Iterator[Any]:
         schema = pa.schema(dict.fromkeys(names, pa.string()))
         yield pa.Table.from_batches([], schema)  # empty_table would import pandas.
         with pyarrow.csv.open_csv(
-            pa.input_stream(path),
+            _open(path),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 block_size=_BLOCK,
@@ -114,8 +133,17 @@ def delimited_batches(path: Path, expected: Collection[str]) -> Iterator[Any]:
                 column_types=schema, null_values=[""], strings_can_be_null=True
             ),
         ) as reader:
-            yield from reader
-    except (pa.ArrowInvalid, UnicodeError, csv.Error) as error:
+            last = None
+            for batch in filter(len, reader):
+                for column in batch.columns:
+                    if b"\n" in bytes(column.buffers()[2] or b""):
+                        cells = pl.Series(column)
+                        for cell in cells.filter(cells.str.contains(r"\n.*\n")):
+                            _check_quote(path, cell, delimiter, len(names), _TELLING_DELIMITERS)
+                last = batch.columns[-1][-1].as_py()
+                yield batch
+            _check_quote(path, last or "", delimiter, len(names), 1)
+    except (pa.ArrowInvalid, UnicodeError, csv.Error, OSError) as error:
         if uneven:
             row = uneven[0]
             raise InputError(

@@ -25,12 +25,23 @@ def _is_events(value: Any) -> bool:
     return bool(getattr(getattr(value, "dtype", None), "names", None))
 
 
+def event_pairs(X: Any) -> list[tuple[Any, Any]] | None:
+    """Return a data set such as Tonic's as a list, if its items are (events, label)."""
+    is_sequence = hasattr(X, "__len__") and hasattr(X, "__getitem__")
+    if not is_sequence or hasattr(X, "shape") or isinstance(X, str | Mapping) or not len(X):
+        return None
+    is_pair = isinstance(first := X[0], tuple) and len(first) == 2 and _is_events(first[0])
+    return [X[number] for number in range(len(X))] if is_pair else None
+
+
 def raw_items(X: Any) -> list[Any] | None:
     """Return X as a list if it is a path, an event array, or several of either."""
     if isinstance(X, str | os.PathLike):
         return list_files(Path(X)) if Path(X).is_dir() else [Path(X)]
-    if _is_events(X) and X.ndim == 1:
-        return [X]
+    if _is_events(X):
+        return [X] if X.ndim == 1 else list(X)
+    if pairs := event_pairs(X):
+        return [events for events, _ in pairs]
     if not (isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1) or not len(X):
         return None
     first = next(iter(X))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ranvier.arrays import Array
 from ranvier.data import catalogue, cifar, folders, idx
 from ranvier.data.dataset import Dataset, Part
 from ranvier.data.npz import read_npz
@@ -57,7 +58,7 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
         raise InputError(f"{path} does not exist, and it is not one of the names {_NAMES}.")
     if path.suffix.lower() in folders.KINDS and path.is_file():
         return Dataset(Part(np.array([path], object), None), None)
-    if path.is_dir() and folders.list_files(path):
+    if path.is_dir() and folders.holds_samples(path):
         return folders.read_folder(path, scoring=scoring)
     if path.is_dir():
         raise InputError(
@@ -70,6 +71,15 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
         f"cannot read {path}: give a .csv, .tsv, .parquet, .xlsx or .npz file, an IDX folder, or "
         f"one of {_NAMES}."
     )
+
+
+def rows_to_predict(source: PathLike) -> Array:
+    """Like `scoring_rows`, but a file needs no class folder to count."""
+    path = Path(source).expanduser()
+    is_plain = path.is_dir() and not (idx.find_idx_files(path) or cifar.find_cifar_folder(path))
+    if is_plain and str(source) not in _NAMES.split(", ") and folders.holds_samples(path):
+        return np.array(folders.files_to_predict(path), object)
+    return scoring_rows(source).X
 
 
 def scoring_rows(source: PathLike) -> Part:

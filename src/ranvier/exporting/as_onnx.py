@@ -15,13 +15,17 @@ from ranvier.networks.network import AnyNetwork, Network
 from ranvier.networks.neuron import charge, fire
 
 _OPSET, _IR_VERSION = 17, 9
+_FAR = 1_000
 _MOST_UNROLLED, _MOST_BYTES = 1_000, 2**31 - 2**26
 
 
 def convert(model: NetworkClassifier, detector: Any) -> tuple[bytes, str]:
     network = model.network()
     _check(network)
-    graph, classes = Graph(network.dtype), detector.classes if detector else model.classes_
+    graph, classes = (
+        Graph(given := _input_type(network, detector)),
+        detector.classes if detector else model.classes_,
+    )
     shape: list[int | str] = ["rows", *["steps"] * network.dynamics.temporal, *model.input_shape_]
     facts: dict[str, Any] = {"classes": store.pack_labels(classes)["values"]}
     if detector:
@@ -43,7 +47,7 @@ def convert(model: NetworkClassifier, detector: Any) -> tuple[bytes, str]:
     )
     helper.set_model_props(result, {name: json.dumps(fact) for name, fact in facts.items()})
     return result.SerializeToString(), (
-        f"It takes X [{', '.join(map(str, shape))}] as {network.dtype}, unscaled, and gives "
+        f"It takes X [{', '.join(map(str, shape))}] as {given}, unscaled, and gives "
         f"probabilities. Its metadata has the {', '.join(facts)}."
     )
 
@@ -57,6 +61,14 @@ def _check(network: AnyNetwork) -> None:
         raise InputError("an ONNX file holds 2 GB at most, and this network is larger.")
 
 
+def _input_type(network: AnyNetwork, detector: Any) -> str:
+    """Float32 would round away the spread of a column that lies far from 0, such as a time."""
+    distances = network.scaling.offset * network.scaling.gain
+    if detector:
+        distances = np.append(distances, (design := detector.learner.design).centre / design.spread)
+    return "float64" if np.abs(distances).max() > _FAR else network.dtype
+
+
 def _design(x: Value, detector: Any) -> Value:
     """Do what `Design.apply` does to numbers."""
     for field in detector.fields:
@@ -66,8 +78,8 @@ def _design(x: Value, detector: Any) -> Value:
     if detector.learner.network.scale:
         inside = x.apply("Max", design.low).apply("Min", design.high)
         x = ((inside - design.centre) / (3 * design.spread)).apply("Cast", to=1).apply("Asinh")
-        x = 3 * x.apply("Cast", to=x.graph.type)
-    flags = blank.apply("Cast", to=x.graph.type) @ np.eye(len(design.low))[:, design.has_blanks]
+        x = 3 * x.cast()
+    flags = blank.cast() @ np.eye(len(design.low))[:, design.has_blanks]
     numbers = blank.apply("Where", 0.0, x)
     return numbers.apply("Concat", flags, axis=1) if design.has_blanks.any() else numbers
 
@@ -76,6 +88,8 @@ def _logits(network: AnyNetwork, x: Value) -> Value:
     offset, gain = network.scaling
     x = x.apply("Reshape", [0] * (1 + network.dynamics.temporal) + [len(offset)])
     scaled = (x - offset) * gain
+    x.graph.dtype = network.dtype
+    scaled = scaled.cast()
     if not isinstance(network, Network):
         from ranvier.exporting.modules import module_steps
 
@@ -83,7 +97,7 @@ def _logits(network: AnyNetwork, x: Value) -> Value:
     else:
         first = scaled @ network.layers[0].weights + network.layers[0].bias
         if network.dynamics.temporal:
-            return _over_recording(network, x, first)
+            return _over_recording(network, x.cast(), first)
         state: list[Any] = [0] * len(network.layers)
         outputs = []
         for _ in range(network.dynamics.steps):

@@ -14,12 +14,17 @@ class Graph:
     """A subgraph shares its `outer` graph's names and constants."""
 
     def __init__(self, dtype: str, outer: Graph | None = None) -> None:
-        self.dtype, self.type = np.dtype(dtype), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.dtype = dtype
+        """Of the inputs, constants and outputs that are added from now on."""
         self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
         self._constants: dict[Any, onnx.TensorProto] = outer._constants if outer else {}
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._is_inner = outer is not None
+
+    @property
+    def type(self) -> int:
+        return helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
 
     def _name(self) -> str:
         return f"v{next(self._numbers)}"
@@ -34,7 +39,7 @@ class Graph:
             return value.name
         is_index = isinstance(value, list | np.integer)
         array = np.asarray(value, np.int64 if is_index else self.dtype)
-        key = (array.shape, is_index, array.tobytes())
+        key = (array.shape, array.dtype, array.tobytes())
         if key not in self._constants:
             self._constants[key] = numpy_helper.from_array(array, self._name())
         return self._constants[key].name
@@ -69,8 +74,8 @@ class Value:
     def apply(self, operator: str, *others: Any, **attributes: Any) -> Value:
         return self.graph.apply(operator, self, *others, **attributes)
 
-    def test(self, operator: str, *others: Any) -> Value:
-        return self.apply(operator, *others).apply("Cast", to=self.graph.type)
+    def cast(self) -> Value:
+        return self.apply("Cast", to=self.graph.type)
 
     def __add__(self, other: Any) -> Value:
         return self if isinstance(other, int) and other == 0 else self.apply("Add", other)
@@ -90,7 +95,7 @@ class Value:
         return self.apply("MatMul", other)
 
     def __gt__(self, other: Any) -> Value:
-        return self.test("Greater", other)
+        return self.apply("Greater", other).cast()
 
     def __le__(self, other: Any) -> Value:
-        return self.test("LessOrEqual", other)
+        return self.apply("LessOrEqual", other).cast()

@@ -18,6 +18,7 @@ from ranvier.cores import count_threads
 from ranvier.data.preparation import (
     Preparation,
     describe,
+    event_pairs,
     from_description,
     prepare,
     prepared,
@@ -73,7 +74,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     def fit(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         X_unlabelled: Any = None,
         soft_labels: ArrayLike | None = None,
@@ -93,6 +94,8 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
             raise InputError("a checkpoint needs a whole number as `random_state`.")
         if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
             checkpoint = Checkpoint(checkpoint)
+        if y is None and (pairs := event_pairs(X)):
+            X, y = map(list, zip(*pairs, strict=True))
         fresh = type(self)(**self.get_params())
         examples = fresh._begin(X, y, sample_weight, None, soft_labels)
         unlabelled = None if X_unlabelled is None else fresh.check_rows(X_unlabelled)
@@ -128,6 +131,10 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
         if hasattr(self, "network_"):
             model = self
             check_options(self)
+            now, network = self._settled(), self.network_
+            fitted = (list(network.widths[1:]), network.rule, network.dynamics.neuron)
+            if (listed(now.hidden), now.rule, self._dynamics().neuron) != fitted:
+                raise InputError("`hidden`, `rule` or the neuron has changed, so call fit anew.")
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise InputError(f"classes must stay the same as at first: {self.classes_}.")
             examples = self._training_examples(self.check_rows(X), y, sample_weight)
@@ -162,7 +169,7 @@ class NetworkClassifier(NetworkOptions, ClassifierMixin, BaseEstimator):  # type
     def _begin(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         classes: ArrayLike | None,
         soft_labels: ArrayLike | None = None,

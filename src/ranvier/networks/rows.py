@@ -21,6 +21,8 @@ def as_rows(model: Any, X: ArrayLike, *, first: bool) -> Array:
 
     The `first` rows that a model sees set the shape and column names that later ones must have.
     """
+    if isinstance(X, list | tuple) and len({np.shape(row)[:1] for row in X[:1_000]}) > 1:
+        raise InputError("the rows of X differ in length. If they are time series, set `temporal`.")
     with as_input_errors():
         rows = check_array(X, allow_nd=True, ensure_all_finite=False, ensure_min_samples=0)
         if not rows.size:
@@ -46,6 +48,8 @@ def as_rows(model: Any, X: ArrayLike, *, first: bool) -> Array:
 
 def as_series(model: Any, X: Any, *, first: bool) -> Recordings:
     """Like `as_rows`, for time series."""
+    if not first and getattr(X, "ndim", 0) == 2 and model.n_features_in_ > 1:
+        raise InputError(f"X has the shape {X.shape}. For one recording, pass a list: [X].")
     with as_input_errors():
         series = as_recordings(X)
     frames = series.frames

@@ -167,10 +167,18 @@ def boundary(
 
 
 @plot
-def by_step(axes: Axes, shares: Floats, label: str) -> None:
+def by_step(axes: Axes, shares: Floats, label: str, highest: float) -> None:
     """Draw firing shares [layers or channels, steps]."""
     extent = (0.5, shares.shape[1] + 0.5, 0.5, len(shares) + 0.5)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", origin="lower", extent=extent)
+    image = axes.imshow(
+        shares,
+        cmap="Blues",
+        vmin=0,
+        vmax=highest or 1,
+        aspect="auto",
+        origin="lower",
+        extent=extent,
+    )
     axes.figure.colorbar(image, ax=axes, format=PercentFormatter(1, 0), fraction=0.18, aspect=25)
     axes.set(xlabel="step", ylabel=label)
     for axis in (axes.xaxis, axes.yaxis):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ranvier.analysis.law import SpikeLaw
 from ranvier.analysis.spikes import SpikeStatistics
@@ -37,16 +38,18 @@ def _layers_section(statistics: SpikeStatistics) -> Section:
 
 def _time_section(model: SpikingClassifier, X: Any) -> Section:
     rows, threshold = sample_rows(X, _RANKED_ROWS), model.network_.dynamics.neuron.threshold
-    sure, pictures = model.predict_proba(rows).max(axis=1), []
+    sure, shares = model.predict_proba(rows).max(axis=1), {}
     for name, row in [("An easy", sure.argmax()), ("A hard", sure.argmin())]:
         fired = [each[0] > threshold for each in model.potentials(rows[row : row + 1])]
-        shares = np.array([each.reshape(len(each), -1).mean(axis=1) for each in fired])
-        pictures.append(
-            plots.by_step(f"{name} sample: it is {sure[row]:.0%} sure.", shares, "layer")
-        )
+        by_layer = [each.reshape(len(each), -1).mean(axis=1) for each in fired]
+        shares[f"{name} sample: it is {sure[row]:.0%} sure."] = np.array(by_layer)
+    highest = max(each.max() for each in shares.values())
+    pictures = [plots.by_step(caption, own, "layer", highest) for caption, own in shares.items()]
     last = fired[-1].reshape(len(fired[-1]), -1, fired[-1].shape[-1]).mean(axis=1).T
     label = "channel" if model.network_.image else "neuron"
-    pictures.append(plots.by_step(f"Layer {len(fired)} on the hard sample.", last, label))
+    pictures.append(
+        plots.by_step(f"Layer {len(fired)} on the hard sample.", last, label, last.max())
+    )
     return Section("Over time", "The share of neurons that fire at each step.", pictures)
 
 
@@ -73,10 +76,11 @@ def _law_section(statistics: SpikeStatistics, law: SpikeLaw) -> Section:
     pictures.append(
         plots.trains(f"Spikes of layer {depth}, and from the law.", {"real": real, "law": drawn})
     )
-    (a, b), (c, d) = law.weight_logit, law.log_scale
+    (a, b), (c, d) = law.at(1), law.at(depth)
     text = (
-        f"The Gaussian's weight has the logit {a:.2f} {b:+.2f} x depth, and the scale has the log "
-        f"{c:.2f} {d:+.2f} x depth. The Gaussian and the logistic alone are fitted to each layer. "
+        f"From layer 1 to layer {depth}, the Gaussian's weight in the blend goes from "
+        f"{expit(a):.0%} to {expit(c):.0%}, and the scale from {np.exp(b):.3g} to {np.exp(d):.3g}. "
+        "The Gaussian and the logistic alone are fitted to each layer. "
         "An error is the share of held-out spikes that a curve puts in the wrong bin."
     )
     table = Table(["layer", "Gaussian's error", "logistic's error", "blend's error"], rows)

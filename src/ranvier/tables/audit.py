@@ -106,6 +106,8 @@ def id_reason(name: str, column: Column) -> str | None:
     if unique < 0.95 or free_text_reason(column):
         return None
     if column.kind == "category":
+        if values.head(100).str.contains(r"^\D*\d[\d,. ]*[.,]\d+\D*$").all():
+            return f'numbers that cannot be read as they are spelt, like "{values[0][:30]}"'
         return "an ID: nearly every row has its own value"
     numbers = values.to_numpy()
     if np.mean(np.abs(np.diff(numbers)) == 1) >= 0.4:

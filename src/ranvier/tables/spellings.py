@@ -6,7 +6,11 @@ from ranvier.data.headers import PADDING
 
 _BLANKS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat"]
 
-_CURRENCY = r"\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|PLN|kr|zł)\b|(?:US|[RAC])?\p{Sc}"
+_CURRENCY_NAMES = (
+    "AED ARS AUD BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR JPY KES KRW MXN "
+    "MYR NGN NOK NZD PHP PKR PLN RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR Ft Kč kr zł"
+)
+_CURRENCY = rf"\b(?:{_CURRENCY_NAMES.replace(' ', '|')})\b|[A-Z]{{0,3}}\p{{Sc}}"
 _GROUP_GAP = r"(\d)[\s'’](\d{3})"  # noqa: RUF001
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?%?$"
 _CLOCK = r"(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
@@ -48,7 +52,7 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     bare = text.str.replace_all(_CURRENCY, "")
     for _ in range(2):  # Matches cannot overlap, so one pass closes every other gap.
         bare = bare.str.replace_all(_GROUP_GAP, "$1$2")
-    bare = bare.str.replace(r"^\s*\((.*)\)\s*$|^(.*)-$|^\s*\u2212(.*)$", "-$1$2$3")
+    bare = bare.str.replace(r"^\s*\((.*)\)\s*$|^(.*)-$|^\s*[\u2212\u2013](.*)$", "-$1$2$3")
     bare = bare.str.replace_all(r"\s+([^\d\s]|$)|(^|[+-])\s+", "$1$2")
     bare = bare.str.replace_all(",", "").zip_with(
         bare.str.contains(_GROUPED).fill_null(False), bare

@@ -1,17 +1,17 @@
 """The rows to train on, and to test on: `test`, else the data's test part, else held out."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ranvier.arrays import Array, Floats
+from ranvier.arrays import Array
 from ranvier.data.dataset import Part
 from ranvier.data.preparation import Preparation, prepared
+from ranvier.data.soft_labels import read_soft_labels
 from ranvier.data.sources import is_table, load_data, scoring_rows
 from ranvier.errors import InputError
-from ranvier.inputs import as_input_errors, as_labels, as_soft_labels
+from ranvier.inputs import as_labels
 from ranvier.splits import hold_out
 from ranvier.workflow.settings import FitOptions
 
@@ -43,17 +43,6 @@ class Parts(NamedTuple):
     """Further arguments for `fit`."""
 
 
-def read_soft_labels(path: str, rows: int, classes: int) -> Floats:
-    """A CSV file may have a header."""
-    with as_input_errors():
-        if Path(path).suffix.lower() == ".npy":
-            shares = np.load(path)
-        else:
-            shares = np.genfromtxt(path, delimiter=",", encoding="utf-8-sig", ndmin=2)
-            shares = shares[1:] if len(shares) == rows + 1 else shares
-    return as_soft_labels(shares, rows, classes)
-
-
 def array_parts(data: str, test: str | None, options: FitOptions, seed: int | None) -> Parts:
     """Files are read once, here, and prepared as the training rows suggest."""
     train, own_test = load_data(data)
@@ -67,7 +56,7 @@ def array_parts(data: str, test: str | None, options: FitOptions, seed: int | No
         kept, held = hold_out(y, options.test_size, seed)
         testing = Rows(X[held], y[held])
     if options.soft_labels:
-        extras["soft_labels"] = read_soft_labels(options.soft_labels, len(y), len(set(y)))[kept]
+        extras["soft_labels"] = read_soft_labels(options.soft_labels, len(y), np.unique(y))[kept]
     X, preparation = prepared(X[kept], None)
     if options.unlabelled:
         first, second = load_data(options.unlabelled)

@@ -10,14 +10,15 @@ import polars as pl
 
 from ranvier.arrays import Array, Floats, Integers
 from ranvier.data.preparation import raw_items
-from ranvier.data.sources import is_table, scoring_rows
+from ranvier.data.soft_labels import read_soft_labels
+from ranvier.data.sources import is_table, rows_to_predict, scoring_rows
 from ranvier.errors import InputError
 from ranvier.inputs import class_indices
 from ranvier.metrics import Predictions, figures, redundancy
 from ranvier.readout import answer_columns
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
-from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled, read_soft_labels
+from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled
 from ranvier.workflow.settings import FitOptions, take_options
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ def _predictions(
 
 
 def network_predictions(model: Any, X: Array, y: Array) -> Predictions:
-    probability, truth = model.predict_proba(X), class_indices(y, model.classes_)
+    # Folders called 01 and 10 give text, and one called 10 alone gives a number.
+    as_text = {y.dtype.kind, model.classes_.dtype.kind} == {"U", "i"}
+    truth = class_indices(*(each.astype(str) if as_text else each for each in (y, model.classes_)))
+    probability = model.predict_proba(X)
     unseen, places = np.unique_inverse(y[truth < 0])
     truth[truth < 0] = len(model.classes_) + places
     return _predictions(model, truth, _plain(unseen), probability.argmax(axis=1), probability)
@@ -107,7 +111,7 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
     if batches is None:
         predictions = network_predictions(model, *labelled(scoring_rows(data), data))
         if source := typed.get("soft_labels"):
-            reference = read_soft_labels(source, *predictions.probability.shape)
+            reference = read_soft_labels(source, len(predictions.truth), model.classes_)
             predictions = predictions._replace(reference=reference)
         test = figures(predictions)
         difference = (
@@ -133,7 +137,7 @@ def predict(path: Path, data: str, typed: Mapping[str, str]) -> Iterator[pl.Data
     if batches is not None:
         yield from model.explain_batches(batches)
         return
-    X, positive = scoring_rows(data).X, getattr(model, "positive_", None)
+    X, positive = rows_to_predict(data), getattr(model, "positive_", None)
     are_files = bool(raw_items(X))
     size = _FILES_A_BATCH if are_files else len(X)
     for rows in (X[start : start + size] for start in range(0, len(X), size)):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ranvier.analysis.spikes import spike_statistics
-from ranvier.data.sources import is_table, scoring_rows
+from ranvier.data.sources import is_table, rows_to_predict
 from ranvier.errors import InputError
 from ranvier.networks.estimators import SpikingClassifier
 from ranvier.report import spikes as report
@@ -20,7 +20,7 @@ def run(path: Path, data: str) -> tuple[Page, dict[str, Any]]:
     if not isinstance(network, SpikingClassifier):
         raise InputError(f"{path} is not a spiking network, so it has no spikes.")
     if network is model:
-        X = scoring_rows(data).X
+        X = rows_to_predict(data)
     elif is_table(data):
         import polars as pl
 

@@ -24,8 +24,11 @@ class LIF(nn.Module):
     """Leaky integrate-and-fire neurons: u = leak * carried + current.
 
     Above the threshold a neuron sends u (or 1, unless `graded`) and carries 0; otherwise it sends
-    0 and carries u. For gradients, the threshold is smoothed into an arctangent.
+    0 and carries u. For gradients, the threshold is smoothed into an arctangent, unless
+    `surrogate` is turned off.
     """
+
+    surrogate = True
 
     def __init__(self, leak: float = 0.5, threshold: float = 1.0, graded: bool = True) -> None:
         super().__init__()
@@ -43,7 +46,7 @@ class LIF(nn.Module):
             carried = seen - spikes
         else:
             spikes, carried = fire(seen, self.constants)
-        if seen.requires_grad and (threshold or not graded):
+        if self.surrogate and seen.requires_grad and (threshold or not graded):
             smooth = torch.atan(math.pi * (seen - threshold)) / math.pi
             spikes = spikes + (threshold if graded else 1) * (smooth - smooth.detach())
         return Step(spikes, potential, carried)
