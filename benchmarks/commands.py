@@ -77,7 +77,7 @@ def table(data):
                 f"`{line.format('').split(' --')[0]}`", *(cell(line.format(n)) for n in (1, 10))
             )
         for line in SMALL:
-            print_row(f"`{line.split(' --')[0]}`", cell(line, 3), "")
+            print_row(f"`{line.split(' --')[0]}`", cell(line, 5).split(",")[0], "")
 
 
 TABLES = {"commands": table}

@@ -17,7 +17,7 @@ from ranvier.splits import as_seed
 _LARGEST_INPUT, _SMALLEST_INPUT, _UNEVEN_INPUT = 5, 0.02, 100
 _EXPLODING, _VANISHING = 30, 0.02
 _SILENT, _ALWAYS, _DEAD, _SATURATED, _STILL = 0.005, 0.95, 0.8, 0.5, 0.02
-_LEARNS, _HELD_BACK = 0.2, 1 / 3
+_LEARNS, _LEARNS_WELL, _HELD_BACK, _LONG_TRIAL = 0.2, 0.5, 1 / 3, 10
 
 type Change = Mapping[str, Any]
 
@@ -118,7 +118,11 @@ def _symptoms(model: NetworkClassifier, X: ArrayLike, y: ArrayLike) -> list[_Sym
     restarts: list[Change] = [{"init": "auto" if spiking else "he"}, {"init": "auto"}]
     restarts = [*[{"scale": True}] * (not model.scale), *restarts, {"random_state": seed}]
     found = list(_at_the_start(vitals, restarts, spiking=spiking))
-    found = found or list(_held_back(model, X, y, vitals))
+    usual, now = type(model)().get_params(), model.get_params()
+    freed = {name: usual[name] for name in ("l2", "weight_decay", "dropout") if now[name]}
+    if freed and not found and not vitals.learnt > _LEARNS_WELL:
+        vitals = take_vitals(model.start(X, y), _LONG_TRIAL)  # Regularised networks start slowly.
+        found = list(_held_back(model, X, y, vitals, freed))
     first: dict[str, _Symptom] = {}
     for symptom in found or _after_updates(vitals, restarts, spiking=spiking):
         first.setdefault(symptom.cause, symptom)
@@ -126,16 +130,14 @@ def _symptoms(model: NetworkClassifier, X: ArrayLike, y: ArrayLike) -> list[_Sym
 
 
 def _held_back(
-    model: NetworkClassifier, X: ArrayLike, y: ArrayLike, vitals: Vitals
+    model: NetworkClassifier, X: ArrayLike, y: ArrayLike, vitals: Vitals, freed: Change
 ) -> Iterator[_Symptom]:
     """A lower rate would only put this off, so it is looked for before what the rate can cause."""
-    usual, now = type(model)().get_params(), model.get_params()
-    freed = {name: usual[name] for name in ("l2", "weight_decay", "dropout") if now[name]}
-    if freed and not vitals.learnt > _HELD_BACK:
-        could = take_vitals(clone(model).set_params(**freed).start(X, y)).learnt
+    if not vitals.learnt > _HELD_BACK:
+        could = take_vitals(clone(model).set_params(**freed).start(X, y), _LONG_TRIAL).learnt
         if could > _LEARNS and not vitals.learnt > _HELD_BACK * could:
             evidence = (
-                f"{vitals.updates} updates remove {max(0, vitals.learnt):.0%} of a guess's loss, "
+                f"{vitals.updates:,} updates remove {max(0, vitals.learnt):.0%} of a guess's loss, "
                 f"and with the usual amount {could:.0%}"
             )
             remedies = [*({name: value} for name, value in freed.items()), freed]
@@ -202,7 +204,7 @@ def _after_updates(vitals: Vitals, restarts: list[Change], *, spiking: bool) -> 
             yield _Symptom(number, "silent layer", firing, slower)
         elif spiking and layer.firing > _ALWAYS:
             yield _Symptom(number, "always-firing layer", firing, slower)
-        elif not spiking and layer.dead >= _DEAD:
+        elif not spiking and layer.dead >= _DEAD and not vitals.learnt > _LEARNS_WELL:
             evidence = f"{when}, {layer.dead:.0%} of layer {number}'s units are zero on every row"
             yield _Symptom(number, "dead units", evidence, slower)
     if vitals.projected_movement < _STILL:

@@ -87,15 +87,14 @@ def _error_shares(start: Start) -> list[float]:
     return [float(size / sizes[-1]) for size in sizes[:-1] if sizes[-1]]
 
 
-def _trial(start: Start) -> tuple[Start, int]:
+def _trial(start: Start, length: int) -> tuple[Start, int]:
     """Return a short run of training, at the fewest steps, and its number of updates."""
     network, examples, recipe, plan, *_ = start
     dynamics = network.dynamics._replace(steps=plan.early_steps or network.dynamics.steps)
     affordable = _TRIAL_PRODUCTS // int(network.size * steps_of(dynamics.steps, examples.X).mean())
     batch_size = min(recipe.batch_size, int(np.clip(affordable // _TRIAL_UPDATES, 32, 512)))
-    updates = min(
-        _planned_updates(start), int(np.clip(affordable // batch_size, 20, _TRIAL_UPDATES))
-    )
+    usual = int(np.clip(affordable // batch_size, 20, _TRIAL_UPDATES))
+    updates = min(_planned_updates(start), usual * (length if usual == _TRIAL_UPDATES else 1))
     rows = examples.sample(min(_TRIAL_ROWS, batch_size * max(1, updates // 3)))
     batches = math.ceil(len(rows.X) / batch_size)
     plan = plan._replace(epochs=math.ceil(updates / batches), patience=None, early_steps=None)
@@ -108,14 +107,15 @@ def _planned_updates(start: Start) -> int:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def take_vitals(start: Start) -> Vitals:
+def take_vitals(start: Start, length: int = 1) -> Vitals:
+    """The trial is `length` times the usual one, if the network is small enough."""
     network, examples, _, plan, backend, _ = start
     places = math.prod(network.image[:2]) if network.image else 1
     row_size = steps_of(network.dynamics.steps, examples.X).max() * sum(network.widths[1:]) * places
     watched = examples.sample(int(np.clip(_WATCHED_POTENTIALS // row_size, 8, _MOST_WATCHED_ROWS)))
     X, shares = watched.X, np.unique_counts(watched.labels).counts / len(watched.labels)
     guess = float(shares @ np.log(shares)) or -1
-    (trial, updates), chance = _trial(start), math.log(max(2, network.outputs))
+    (trial, updates), chance = _trial(start, length), math.log(max(2, network.outputs))
     try:
         trained, _, history = train(trial, OptimizerState())
         trained, loss = replace(trained, dynamics=network.dynamics), history.loss[-1]
