@@ -156,13 +156,10 @@ def on_jax(make_network):
         import jax.numpy as jnp
         import optax
 
-        jax.config.update("jax_enable_x64", X.dtype == np.float64)
-
         def over_time(x):
             return jnp.broadcast_to(x, (STEPS, *x.shape)) if x.ndim == 2 else x.swapaxes(0, 1)
 
         parameters, run = make_network(widths, over_time)
-        parameters = jax.tree.map(lambda each: each.astype(X.dtype), parameters)
         X, y, rates = jnp.asarray(X), jnp.asarray(y), jnp.asarray(rates)
         parts = jnp.asarray(X_test).reshape(-1, 250, *X.shape[1:])
         optimizer = optax.adamw(lambda update: rates[update], weight_decay=0.1)

@@ -1,1 +1,37 @@
-TABLES = {}
+"""The spiking ResNet beside SpikingJelly, and Forward-Forward."""
+
+from harness import isolated, print_header, print_row, seconds
+
+import ranvier
+
+
+def speed(device):
+    def measure(name, **settings):
+        cores, batch_size = (2, 64) if device == "cpu" else (16, 128)
+        settings |= {"name": name, "device": device, "batch_size": batch_size}
+        return isolated("resnet_contenders", "speed", cores, **settings)
+
+    names = ["SpikingJelly", "Ranvier", "Ranvier, all steps"]
+    print_header(device, "images a second", "ratio", "memory, 5 steps", "20 steps")
+    results = {name: measure(name) for name in names + ["SpikingJelly, graphs"] * (device != "cpu")}
+    for name, own in results.items():
+        print_row(
+            name,
+            f"{own['images']:,.0f}",
+            f"{own['images'] / results[names[0]]['images']:.1f}x",
+            f"{own['memory']:,.0f} MB",
+            f"{measure(name, steps=20, rounds=2)['memory']:,.0f} MB",
+        )
+
+
+def forward_forward(data):
+    train, test = ranvier.load_data(data("mnist"))
+    print_header("network", "rule", "accuracy", "fit")
+    for kind in (ranvier.SpikingClassifier, ranvier.NeuralClassifier):
+        for rule in ("forward-forward", "forward-forward-unsupervised"):
+            model = kind(rule=rule, epochs=3, random_state=0)
+            taken = seconds(lambda model=model: model.fit(*train))
+            print_row(kind.__name__, rule, f"{model.score(*test):.2%}", f"{taken:.0f} s")
+
+
+TABLES = {"resnet": lambda _: speed("cpu"), "forward-forward": forward_forward}

@@ -93,7 +93,7 @@ def trainer_for(name, start, device):
     return Jelly(start, devices.find_device(device), graphs="graphs" in name)
 
 
-def speed(name, device, steps=5, batch_size=128, optimizer="adamw"):
+def speed(name, device, steps=5, batch_size=128, optimizer="adamw", rounds=4):
     """Return the images a second, and the growth of peak memory in MB, on random images."""
     on_cpu = device == "cpu"
     rows, random = batch_size * (4 if on_cpu else 100), np.random.default_rng(0)
@@ -113,7 +113,7 @@ def speed(name, device, steps=5, batch_size=128, optimizer="adamw"):
         peak(),
         [
             seconds(lambda batches=batches: trainer.learn(batches))
-            for batches in batcher.deal(4, rows)
+            for batches in batcher.deal(rounds, rows)
         ],
     )
     return {"images": rows / min(times[1:]), "memory": peak() - idle}

@@ -61,10 +61,10 @@ def respond(network: Network, X: Rows, *, threads: int, heads: bool = False) -> 
     readers, outputs = len(whole.results.logits), network.outputs
     by_row = whole.results.logits.reshape(readers, -1, outputs, GROUP).swapaxes(2, 3)
     chances = np.array(network.widths[1:]) * steps_of(network.dynamics.steps, X).sum()
-    return Response(
-        logits=by_row.reshape(readers, -1, outputs)[:, : len(X)] + float(tally[0, LOSS]),
-        firing_share=tally[1:-1, SPIKES] / chances,
-    )
+    logits = by_row.reshape(readers, -1, outputs)[:, : len(X)]
+    if tally[0, LOSS]:
+        logits.fill(np.nan)
+    return Response(logits, firing_share=tally[1:-1, SPIKES] / chances)
 
 
 def potentials(network: Network, X: Rows) -> list[Floats]:
