@@ -96,7 +96,7 @@ def inputs(data):
 
 TABLES = {
     "mnist": lambda data: headline(data("mnist"), RIVALS, USUAL),
-    "events": lambda _: headline("events", {"spiking": RIVALS["spiking"]}, EVENTS),
+    "events": lambda _: headline("events", {"spiking": ["Spyx", "jaxpike"]}, EVENTS),
     "inputs": inputs,
     "spiking-shapes": lambda data: shapes(data("mnist"), "spiking", ["jaxpike"]),
     "neural-shapes": lambda data: shapes(data("mnist"), "neural", RIVALS["neural"]),

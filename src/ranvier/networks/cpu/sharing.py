@@ -7,7 +7,7 @@ from ranvier.networks.cpu.layout import SLOTS, Layout
 
 # Rough nanoseconds for one block; only their ratios matter.
 _READ, _EVENT, _MASK, _NEURONS, _CLASS, _UPDATE = 12.0, 1.6, 10.0, 10.0, 3.0, 18.0
-_FRAME, _FIRING_SHARE = 30.0, 0.27
+_FRAME, _FIRING_SHARE = 18.0, 0.27
 # Below this much work a chunk, a worker would spend its time on messages.
 _LEAST_WORK = 8_000.0
 _SPLIT_PENALTY = 1.15
