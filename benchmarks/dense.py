@@ -83,7 +83,7 @@ def inputs(data):
     for name, source, change in [*cases, ("MNIST in float64", data("mnist"), {"dtype": "float64"})]:
         for ours, (rival, *_) in RIVALS.items():
             shape = USUAL | {"rows": 10_240} | change
-            rival = "snnTorch" if change and rival == "jaxpike" else rival  # It lacks float64.
+            rival = "SpikingJelly" if change and rival == "jaxpike" else rival  # It lacks float64.
             own, peer = (measure(each, source, epochs=4, **shape) for each in (ours, rival))
             print_row(
                 name,

@@ -13,7 +13,7 @@ def speed(device):
 
     names = ["SpikingJelly", "Ranvier", "Ranvier, all steps"]
     print_header(device, "images a second", "ratio", "memory, 5 steps", "20 steps")
-    results = {name: measure(name) for name in names + ["SpikingJelly, graphs"] * (device != "cpu")}
+    results = {name: measure(name) for name in names}
     for name, own in results.items():
         print_row(
             name,
@@ -34,4 +34,20 @@ def forward_forward(data):
             print_row(kind.__name__, rule, f"{model.score(*test):.2%}", f"{taken:.0f} s")
 
 
-TABLES = {"resnet": lambda _: speed("cpu"), "forward-forward": forward_forward}
+def learning(data):
+    """Each run has a schedule of its own length, and all but its last epoch run one step."""
+    print_header("library", "epochs", "time", "accuracy on 3,000 held-out images")
+    for name in ("Ranvier", "SpikingJelly"):
+        for epochs in range(2, 9):
+            settings = {"name": name, "data": data("cifar10"), "device": "cpu", "epochs": epochs}
+            own = isolated("resnet_contenders", "learn", 2, held_out=3_000, **settings)
+            print_row(name, epochs, f"{own['seconds']:.0f} s", f"{own['accuracy']:.1%}")
+            if own["accuracy"] >= 0.78:
+                break
+
+
+TABLES = {
+    "resnet": lambda _: speed("cpu"),
+    "resnet-learning": learning,
+    "forward-forward": forward_forward,
+}

@@ -18,13 +18,12 @@ from ranvier.networks.schedule import Batcher
 from ranvier.networks.torch import devices, lessons
 from ranvier.networks.torch.models import to_model
 from ranvier.networks.torch.optimizer import Optimizer
-from ranvier.networks.torch.replay import Replayer
 
 
 class Jelly:
     """Backpropagation through time, with binary spikes. It has the methods of Ranvier's trainer."""
 
-    def __init__(self, start, device, graphs):
+    def __init__(self, start, device):
         from spikingjelly.activation_based import neuron, precision, surrogate
 
         self.network, self.device = start.network, device
@@ -38,9 +37,8 @@ class Jelly:
         if device.type == "cuda":  # Its Triton kernels take bfloat16 only when asked.
             config = precision.PrecisionConfig(mode="bf16", neuron_storage="bf16")
             precision.prepare_model_for_precision(self.neuron, device, config)
-        self.optimizer = Optimizer(self.model, start.recipe, self.type, device)
+        self.optimizer = Optimizer(self.model, start.recipe, self.type)
         self.tutor, self.seen = lessons.Tutor(*start[:3], device), 0
-        self.step = Replayer(self.update, device) if graphs else self.update
 
     def logits(self, x, steps):
         with devices.precision(self.type, self.device):
@@ -65,7 +63,7 @@ class Jelly:
             ):
                 own = slice(end - size, end)
                 batch = batches._replace(rows=batches.rows[own], shifts=batches.shifts[own])
-                loss = self.step(self.tutor.lesson(batch, self.seen), float(rate))
+                loss = self.update(self.tutor.lesson(batch, self.seen), float(rate))
                 self.seen += int(size)
         loss.item()
 
@@ -90,7 +88,7 @@ def estimator(name, **options):
 def trainer_for(name, start, device):
     if name.startswith("Ranvier"):
         return start.backend.trainer(*start[:3], OptimizerState())
-    return Jelly(start, devices.find_device(device), graphs="graphs" in name)
+    return Jelly(start, devices.find_device(device))
 
 
 def speed(name, device, steps=5, batch_size=128, optimizer="adamw", rounds=4):

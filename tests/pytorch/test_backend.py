@@ -222,9 +222,8 @@ def test_a_gpu_gives_the_same_model(options, digits, tmp_path):
     X, y, X_test, _ = digits
     same = {"backend": "torch", "dtype": "float64", "epochs": 2, "random_state": 0}
     cpu, gpu = (SpikingClassifier(**options | same, device=name) for name in ("cpu", "cuda"))
-    # A GPU holds the rate in float32, and a spike at the threshold can tip over.
     for model in (cpu, gpu):
-        model.set_params(learning_rate=2**-8, schedule="constant").fit(X[:400], y[:400])
+        model.fit(X[:400], y[:400])
     assert_allclose(gpu.loss_curve_, cpu.loss_curve_, 1e-4)
     assert_allclose(gpu.predict_proba(X_test), cpu.predict_proba(X_test), atol=1e-4)
     gpu.save(tmp_path / "m")

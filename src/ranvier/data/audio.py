@@ -52,7 +52,12 @@ def _filters(rate: int, window: int, bands: int) -> Floats:
     hertz = np.fft.rfftfreq(window, 1 / rate)
     return np.column_stack(
         [np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)]
-    )
+    ).astype(np.float32)
+
+
+@functools.cache
+def _taper(window: int) -> Floats:
+    return np.hanning(window).astype(np.float32)
 
 
 class MelFrames(NamedTuple):
@@ -69,6 +74,8 @@ class MelFrames(NamedTuple):
 
     def apply(self, source: Path, name: str) -> Floats:
         """Silence at either end is left out."""
+        from scipy import fft
+
         samples, rate = _read(source)
         if rate != self.rate:
             from scipy.signal import resample_poly
@@ -78,7 +85,7 @@ class MelFrames(NamedTuple):
         pieces = sliding_window_view(np.pad(samples - samples.mean(), window // 2 + 1), window)[
             ::hop
         ]
-        power = np.abs(np.fft.rfft(pieces * np.hanning(window))) ** 2
+        power = np.abs(fft.rfft(pieces * _taper(window))) ** 2
         levels = 10 * np.log10(power @ _filters(self.rate, window, self.bands) + 1e-20)
         levels -= max(levels.max(), -100)
         loud = np.flatnonzero(levels.max(axis=1) >= min(-_SILENCE_DB, levels.max()))

@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +74,10 @@ def read_idx_files(files: list[Path], *, scoring: bool) -> Dataset:
         y = read_idx(labels) if labels else None
         return paired(read_idx(images), y, str(images), str(labels))
 
-    test = part(is_test=True)
-    return Dataset(None if scoring and test else part(is_test=False), test)
+    if scoring and (test := part(is_test=True)):
+        return Dataset(None, test)
+    with ThreadPoolExecutor(2) as pool:
+        return Dataset(*pool.map(part, (False, True)))
 
 
 def with_labels(images: Path) -> list[Path]:

@@ -75,8 +75,10 @@ def _read(column: pl.Series, kind: str | None) -> Column | _Readings:
     if kind == "category" or (kind is None and dtype != pl.String):
         return Column("category", level_keys(column))
     text = column.cast(pl.String)
-    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+    if (plain := text.cast(pl.Float64, strict=False)).null_count() > text.null_count():
         text = tidy(text)
+    elif kind != "date" and text.head(_SAMPLE).str.contains(r"\d\.(\d\d?|\d{4,})$").any():
+        return _Readings("number", text, {"point": plain})  # Such a point groups no thousands.
     if kind == "number" and text.str.contains("^[tTfFyYnN]").any():
         truths = dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0")
         if (keys := level_keys(text)).drop_nulls().is_in(list(truths)).all():

@@ -30,7 +30,7 @@ class Dice(NamedTuple):
     def steps_before(self, steps: int) -> Integers:
         """Deal the shuffled rows evenly among the steps, the latest first.
 
-        Each row is as likely to get one step as another, and only `steps` deals can occur.
+        Each row is as likely to get one step as another, and few shapes of batch occur.
         """
         deal = (np.arange(self.rows) * steps + self.random.integers(steps)) // self.rows
         return deal[::-1][self.own]
@@ -54,10 +54,6 @@ class Lesson(NamedTuple):
     steps_before: Integers
     """The steps that each image runs before it learns, in a locally trained ResNet."""
     dice: Dice
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        return [each for each in (*self, *self.masks) if isinstance(each, Tensor)]
 
     def at(self, step: int) -> Lesson:
         """Return it with each row's weight at one step."""

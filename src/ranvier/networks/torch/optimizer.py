@@ -26,9 +26,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 class Optimizer:
     """PyTorch's Muon always works in bfloat16, which is very slow on processors that lack it."""
 
-    def __init__(
-        self, model: nn.Module, recipe: Recipe, working_type: torch.dtype, device: torch.device
-    ) -> None:
+    def __init__(self, model: nn.Module, recipe: Recipe, working_type: torch.dtype) -> None:
         self._recipe, self._type, named = recipe, working_type, dict(model.named_parameters())
         self._matrices = {name: each for name, each in named.items() if each.ndim == 2}
         self._orthogonal = {
@@ -42,14 +40,10 @@ class Optimizer:
             {"params": [p for p in self._rest.values() if p.ndim == axes], "weight_decay": decay}
             for axes, decay in [(2, recipe.weight_decay * recipe.adam), (1, 0)]
         ]
-        self._base = (
-            torch.optim.AdamW(groups, fused=True, capturable=device.type == "cuda")
-            if recipe.adam
-            else torch.optim.SGD(groups, fused=True)
-        )
+        self._base = (torch.optim.AdamW if recipe.adam else torch.optim.SGD)(groups, fused=True)
 
     @torch.no_grad()
-    def step(self, rate: float | Tensor) -> Tensor | float:
+    def step(self, rate: float) -> Tensor | float:
         """Apply and clear the gradients. Under L2, return the squared weights, heads aside."""
         squares: Tensor | float = 0.0
         for name, weights in self._matrices.items() if self._recipe.l2 else ():
@@ -61,7 +55,7 @@ class Optimizer:
             direction = _orthogonalised(weights.grad.lerp_(velocity, _MOMENTUM).to(self._type))
             # Sized like one of AdamW's steps, so that one rate serves both.
             length = rate * 0.2 * max(weights.shape) ** 0.5
-            weights.mul_(1 - rate * self._recipe.weight_decay).sub_(length * direction)
+            weights.mul_(1 - rate * self._recipe.weight_decay).sub_(direction, alpha=length)
             weights.grad = None
         for group in self._base.param_groups:
             group["lr"] = rate

@@ -5,12 +5,10 @@ from torch import Tensor
 
 from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
 from ranvier.networks.network import AnyNetwork
-from ranvier.networks.options import FORWARD_FORWARD
 from ranvier.networks.torch import devices, processes
 from ranvier.networks.torch.lessons import Lesson, Tutor
 from ranvier.networks.torch.models import to_model, to_network
 from ranvier.networks.torch.optimizer import Optimizer
-from ranvier.networks.torch.replay import Replayer, Update
 
 
 class Trainer:
@@ -26,14 +24,9 @@ class Trainer:
         self._like, self._threads, self._device = network, threads, device
         self._type, self.model = devices.working_type(network, device), to_model(network, device)
         self._tutor = Tutor(network, examples, recipe, device)
-        self._optimizer = Optimizer(self.model, recipe, self._type, device)
+        self._optimizer = Optimizer(self.model, recipe, self._type)
         self._optimizer.restore(state.moments)
         self._updates, self._rows_seen = state.updates, state.rows_seen
-        # Forward-Forward draws numbers as it goes, and recordings differ in length.
-        repeats = network.rule not in FORWARD_FORWARD and not network.dynamics.temporal
-        self._step: Update = self._update
-        if device.type == "cuda" and repeats and processes.rank_and_count()[1] == 1:
-            self._step = Replayer(self._update, device)
 
     @property
     def network(self) -> AnyNetwork:
@@ -54,12 +47,12 @@ class Trainer:
             ):
                 own = slice(end - size, end)
                 batch = batches._replace(rows=batches.rows[own], shifts=batches.shifts[own])
-                results.append(self._step(self.lesson(batch), rate))
+                results.append(self._update(self.lesson(batch), rate))
                 self._updates, self._rows_seen = self._updates + 1, self._rows_seen + size
         table = torch.stack(results).numpy(force=True).astype(float)
         return Tally(table[:, :-1] * batches.sizes[:, None], table[:, -1])
 
-    def _update(self, lesson: Lesson, rate: float | Tensor) -> Tensor:
+    def _update(self, lesson: Lesson, rate: float) -> Tensor:
         """Return the mean losses, and then the squared weights."""
         losses = self._add_gradients(lesson)
         return torch.cat([losses, losses.new_zeros(1) + self._optimizer.step(rate)])
