@@ -3,7 +3,6 @@
 import gzip
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
@@ -72,14 +71,14 @@ def test_every_form_gives_the_same_predictions(name, real_data, ranvier):
     frame = frame.sample(1_000, shuffle=True, seed=0)
     frame.write_csv("clean.csv")
     ranvier("fit", "clean.csv", "--target", target, *FIT)
-    expected = load("m").predict_proba(frame)
+    expected = load("m").explain(frame)["probability"]
     for file, save in FORMS.items():
         save(frame, Path(file))
         fitted = ranvier("fit", file, "--target", target, *FIT, "--json").json
         assert fitted["training"]["rows"] == frame.height, file
-        assert_allclose(load("m").predict_proba(frame), expected, atol=1e-6, err_msg=file)
+        assert_allclose(load("m").explain(frame)["probability"], expected, atol=1e-6, err_msg=file)
         scored = ranvier("predict", "m", file, "--json").json["columns"]["probability"]
-        assert_allclose(np.array(scored), expected[:, 1], atol=1e-6, err_msg=file)
+        assert_allclose(scored, expected, atol=1e-6, err_msg=file)
 
 
 @pytest.mark.parametrize("strays", [[10], [48], [10, 30]])
