@@ -20,6 +20,7 @@ from ranvier import (
     load_data,
 )
 from ranvier.networks.backend import Batches, OptimizerState
+from ranvier.networks.torch import devices
 from ranvier.networks.torch.lessons import Dice
 
 RESNET = {
@@ -119,6 +120,20 @@ def test_every_step_is_as_likely_in_a_batch_of_any_size(rows):
     dice = Dice(np.random.default_rng(0), rows, slice(None), torch.device("cpu"))
     deals = np.array([dice.steps_before(5) for _ in range(5_000)])
     assert_allclose(np.bincount(deals.ravel()) / deals.size, 0.2, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "model", [SpikingClassifier(), SpikingClassifier(rule="backprop"), NeuralClassifier()], ids=repr
+)
+def test_bfloat16_learns_as_float32_does_on_any_processor(model, digits, monkeypatch):
+    def losses(is_fast):
+        monkeypatch.setattr(devices, "has_fast_bfloat16", lambda _: is_fast)
+        model.set_params(**RESNET | {"epochs": 2}).fit(digits[0][:100], digits[1][:100])
+        return list(model.loss_curve_)
+
+    rounded, exact = losses(True), losses(False)
+    assert rounded != exact
+    assert_allclose(rounded, exact, 0.05)
 
 
 @pytest.mark.parametrize("shape", [(9, 13), (12, 10, 3), (8, 8, 1)])

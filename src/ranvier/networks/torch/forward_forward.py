@@ -71,8 +71,7 @@ class ForwardForward(nn.Module):
         else:
             false = self._pass(torch.where(self._mask(lesson), x, x.roll(1, 0)), None, steps)
         own = [
-            (functional.softplus(-_margin(high)) + functional.softplus(_margin(low)))
-            @ lesson.weights
+            lesson.mean(functional.softplus(-_margin(high)) + functional.softplus(_margin(low)))
             for high, low in zip(real, false, strict=True)
         ]
         yield torch.stack([*own, lesson.cross_entropy(logits)])

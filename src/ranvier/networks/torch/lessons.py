@@ -69,7 +69,11 @@ class Lesson(NamedTuple):
             reduction="none",
             label_smoothing=smoothing,
         )
-        return losses @ self.weights
+        return self.mean(losses)
+
+    def mean(self, losses: Tensor) -> Tensor:
+        # A matrix product would be rounded to bfloat16 along with the convolutions.
+        return (losses * self.weights).sum()
 
 
 class Tutor:
