@@ -238,7 +238,7 @@ def test_a_gpu_gives_the_same_model(options, digits, tmp_path):
     same = {"backend": "torch", "dtype": "float64", "epochs": 2, "random_state": 0}
     cpu, gpu = (SpikingClassifier(**options | same, device=name) for name in ("cpu", "cuda"))
     for model in (cpu, gpu):
-        model.fit(X[:400], y[:400])
+        model.fit(X[:400], y[:400]).partial_fit(X[400:800], y[400:800])
     assert_allclose(gpu.loss_curve_, cpu.loss_curve_, 1e-4)
     assert_allclose(gpu.predict_proba(X_test), cpu.predict_proba(X_test), atol=1e-4)
     gpu.save(tmp_path / "m")
