@@ -7,8 +7,12 @@ from typing import Any, cast
 
 import numba
 from numba import extending
+from numba.core.codegen import get_host_cpu_features
 
 from ranvier.compiling import compiled
+
+REGISTER_LANES = 16 if "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features()) else 8
+"""Singles in one of the processor's widest registers."""
 
 # Kernels allocate nothing, and counting references to arrays that threads share would be slow.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

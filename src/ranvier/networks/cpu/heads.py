@@ -6,12 +6,17 @@ softmax needs no work across lanes and costs the same per class however few ther
 
 from ranvier.arrays import Floats
 from ranvier.networks.cpu.events import BLOCK
-from ranvier.simd.compiler import kernel
+from ranvier.simd.compiler import REGISTER_LANES, kernel
 from ranvier.simd.exponentials import exp, log
-from ranvier.simd.memory import item, load, store
+from ranvier.simd.memory import item, load, part, store
 from ranvier.simd.vectors import Vector, fold, maximum, total, zeros
 
+type Four = tuple[int, int, int, int]
+
 GROUP = 16
+# Eight running sums keep a core's multipliers busy, and more would not fit AVX2's registers.
+_STRIP = 2 * REGISTER_LANES
+_STRIPS = BLOCK // _STRIP
 
 
 @kernel
@@ -80,24 +85,43 @@ def softmax_error(logits: Floats, target: Floats, weight: Vector) -> float:
 
 
 @kernel
+def _four_sums(scalars: Floats, firsts: Four, gap: int, rows: Floats, strip: int) -> Vector:
+    """For each first, return the sum over k of scalars[first + k * gap] * a strip of rows[k]."""
+    a = b = c = d = zeros(rows, _STRIP)
+    for k in range(len(rows)):
+        values = load(rows, k * _STRIPS + strip, _STRIP)
+        a += item(scalars, firsts[0] + k * gap) * values
+        b += item(scalars, firsts[1] + k * gap) * values
+        c += item(scalars, firsts[2] + k * gap) * values
+        d += item(scalars, firsts[3] + k * gap) * values
+    return a, b, c, d
+
+
+@kernel
 def head_gradient(activity: Floats, errors: Floats, gradient: Floats) -> None:
     """Add errors[outputs, GROUP] @ activity[GROUP, BLOCK] to gradient[outputs, BLOCK]."""
-    for output in range(len(gradient)):
-        even, odd = load(gradient, output, BLOCK), zeros(gradient, BLOCK)
-        for row in range(0, GROUP, 2):
-            even += item(errors, output * GROUP + row) * load(activity, row, BLOCK)
-            odd += item(errors, output * GROUP + row + 1) * load(activity, row + 1, BLOCK)
-        store(gradient, output, even + odd)
+    in_fours = len(gradient) // 4 * 4
+    for output in range(0, in_fours, 4):
+        at = output * GROUP
+        firsts = (at, at + GROUP, at + 2 * GROUP, at + 3 * GROUP)
+        for strip in range(_STRIPS):
+            sums = _four_sums(errors, firsts, 1, part(activity, 0, GROUP), strip)
+            for index in range(4):
+                place = (output + index) * _STRIPS + strip
+                store(gradient, place, load(gradient, place, _STRIP) + sums[index])
+    for output in range(in_fours, len(gradient)):
+        running = load(gradient, output, BLOCK)
+        for row in range(GROUP):
+            running += item(errors, output * GROUP + row) * load(activity, row, BLOCK)
+        store(gradient, output, running)
 
 
 @kernel
 def head_backward(activity: Floats, errors: Floats, head: Floats, gain: float, out: Floats) -> None:
     """Write gain * errors[outputs, GROUP].T @ head to out[GROUP, BLOCK], where activity > 0."""
-    for row in range(0, GROUP, 2):
-        even = odd = zeros(head, BLOCK)
-        for output in range(len(head)):
-            weights = load(head, output, BLOCK)
-            even += item(errors, output * GROUP + row) * weights
-            odd += item(errors, output * GROUP + row + 1) * weights
-        store(out, row, even * gain * (load(activity, row, BLOCK) > 0.0))
-        store(out, row + 1, odd * gain * (load(activity, row + 1, BLOCK) > 0.0))
+    for strip in range(_STRIPS):
+        for row in range(0, GROUP, 4):
+            sums = _four_sums(errors, (row, row + 1, row + 2, row + 3), GROUP, head, strip)
+            for index in range(4):
+                place = (row + index) * _STRIPS + strip
+                store(out, place, sums[index] * gain * (load(activity, place, _STRIP) > 0.0))
