@@ -185,6 +185,14 @@ def test_early_stopping_stops_and_keeps_the_best_epoch(digits):
     assert_array_equal(weights(shorter), weights(model))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_early_stopping_on_few_rows_outlasts_the_warm_up(seed, digits):
+    X, y = digits[0][digits[1] < 3][:60], digits[1][digits[1] < 3][:60]
+    model = SpikingClassifier(hidden=32, early_stopping=True, random_state=seed).fit(X, y)
+    assert model.n_iter_ > 400
+    assert model.score(digits[2][digits[3] < 3], digits[3][digits[3] < 3]) > 0.9
+
+
 def test_fits_leave_no_memory_and_no_threads_behind(digits):
     def held_after(fits):
         for _ in range(fits):

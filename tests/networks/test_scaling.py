@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 
-from ranvier import SpikingClassifier
+from ranvier import NeuralClassifier, SpikingClassifier
 from ranvier.networks.scaling import fit_scaling
 
 
@@ -22,6 +22,18 @@ def test_pixels_are_divided_by_one_number(form, digits):
     offset, gain = scaling_of(X)
     assert not offset.any()
     assert_allclose(gain, 1 / X.max())
+
+
+def test_ink_on_paper_is_measured_from_the_paper():
+    ink = np.random.default_rng(0).choice([0, 50, 200], (100, 20, 20), p=[0.8, 0.1, 0.1])
+    offset, gain = scaling_of((250 - ink).astype(np.uint8))
+    assert_allclose((250 - ink.reshape(100, -1) - offset) * gain, -ink.reshape(100, -1) / 200)
+
+
+@pytest.mark.parametrize("kind", [SpikingClassifier, NeuralClassifier])
+def test_large_pale_pictures_train_well(kind, digits):
+    X, X_test = (250 - 5 * X.repeat(5, 1).repeat(5, 2) for X in digits[::2])
+    assert kind(epochs=10, random_state=0).fit(X, digits[1]).score(X_test, digits[3]) > 0.93
 
 
 def test_counts_are_divided_by_one_number():

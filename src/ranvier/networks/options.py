@@ -177,8 +177,13 @@ class NetworkOptions:
         float, Option(SHARE, "The share of rows that early stopping holds out.")
     ] = 0.1
     patience: Annotated[
-        int, Option(whole(1, 10**7), "Epochs without improvement before early stopping.")
-    ] = 10
+        int | None,
+        Option(
+            optional(whole(1, 10**7), "auto"),
+            "Epochs without improvement before early stopping. auto is 10, and more if the rows "
+            "are few.",
+        ),
+    ] = None
     scale: Annotated[
         bool, Option(FLAG, "Scale the input: pixels and counts by one number, the rest by column.")
     ] = True

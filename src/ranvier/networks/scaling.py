@@ -10,6 +10,7 @@ _SAMPLED_VALUES = 2**18
 _FEWEST_SAMPLED_ROWS = 256
 _VALUES_A_PASS = 2**18
 _FEWEST_PIXELS = 64
+_MANY_ZEROS = 0.25
 
 
 class Scaling(NamedTuple):
@@ -19,8 +20,8 @@ class Scaling(NamedTuple):
     gain: Floats
 
     @classmethod
-    def uniform(cls, features: int, gain: float = 1.0) -> Self:
-        return cls(np.zeros(features), np.full(features, gain))
+    def uniform(cls, features: int, gain: float = 1.0, offset: float = 0.0) -> Self:
+        return cls(np.full(features, offset), np.full(features, gain))
 
 
 def sample_rows(X: Any, count: int) -> Any:
@@ -29,17 +30,27 @@ def sample_rows(X: Any, count: int) -> Any:
 
 
 def fit_scaling(X: Array, low: Array, high: Array) -> Scaling:
-    """Scale pixels and counts by one number, which keeps zeros zero, and all else by column.
+    """Scale pixels and counts by one number, which keeps common zeros zero, and else by column.
 
     `low` and `high` are the extremes of each column of the flattened X[n, ...].
     """
     rows = X.reshape(len(X), -1)
     sample = sample_rows(rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES // rows.shape[1]))
     if low.min() >= 0 and sample.any():
-        level = float(np.quantile(sample[sample > 0].astype(float), 0.99))
+        level = _level(sample)
         if (X.ndim > 2 and X.dtype == np.uint8) or _share_a_unit(sample / level, high / level):
-            return Scaling.uniform(rows.shape[1], 1 / level)
+            # With few zeros to keep, a bright ground would push all of a neuron's weights one way.
+            ground = 0.0
+            if np.mean(sample == 0) <= _MANY_ZEROS:
+                ground = float(np.quantile(sample, 0.5, method="lower"))
+                level = _level(sample.astype(float) - ground) or level
+            return Scaling.uniform(rows.shape[1], 1 / level, ground)
     return _by_column(rows, sample, low.astype(float), high.astype(float))
+
+
+def _level(values: Array) -> float:
+    sizes = np.abs(values[values != 0].astype(float))
+    return float(np.quantile(sizes, 0.99)) if len(sizes) else 0.0
 
 
 def _share_a_unit(sample: Floats, high: Floats) -> bool:
@@ -47,7 +58,7 @@ def _share_a_unit(sample: Floats, high: Floats) -> bool:
     used = np.mean(sample > 0, axis=0) >= 0.01
     if not used.any() or high.max() > 30:
         return bool(high.max() <= 30)
-    many_or_sparse = sample.shape[1] >= _FEWEST_PIXELS or np.mean(sample == 0) > 0.25
+    many_or_sparse = sample.shape[1] >= _FEWEST_PIXELS or np.mean(sample == 0) > _MANY_ZEROS
     spread = sample[:, used].std(axis=0)
     # A column that stays far from zero for its spread, like a year, must be centred.
     off_centre = sample[:, used].mean(axis=0) > 10 * spread

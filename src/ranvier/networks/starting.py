@@ -20,6 +20,7 @@ from ranvier.options import listed
 
 MOST_WEIGHTS = 10**9
 _COPIES_OF_WEIGHTS = 6  # The first, the present and the last, the gradient and two moments.
+_USUAL_PATIENCE = 10
 _MOST_USUAL_CHANNELS, _SAMPLED_FRAMES = 4, 4_096
 
 
@@ -138,6 +139,8 @@ def settle(
         dropout_between=bool(options.dropout_between),
     )
     enough = math.ceil(options.fewest_updates / math.ceil(rows / recipe.batch_size))
+    # Ten epochs of few rows would be over before the rate has warmed up.
+    patience = options.patience or max(_USUAL_PATIENCE, enough // 5)
     enough = max(enough, options.fewest_epochs * unlabelled // (UNLABELLED_RATIO * rows))
     early_steps = options.early_steps or network.dynamics.steps
     plan = Plan(
@@ -145,7 +148,7 @@ def settle(
         learning_rate=float(options.learning_rate or rate),
         schedule=options.schedule,
         shift=int(options.shift),
-        patience=options.patience if options.early_stopping else None,
+        patience=patience if options.early_stopping else None,
         early_steps=int(early_steps) if early_steps < network.dynamics.steps else None,
     )
     return recipe, plan
