@@ -83,6 +83,11 @@ def test_event_arrays_in_any_order(tmp_path):
     model, shuffled = load(tmp_path / "m"), [random.permutation(each) for each in X]
     assert model.score(X, y) == 1
     assert_array_equal(model.predict_proba(shuffled), model.predict_proba(X))
+    in_milliseconds = [each.copy() for each in X]
+    for each in in_milliseconds:
+        each["t"] //= 1000
+    with pytest.raises(InputError, match="Give t in the unit"):
+        model.predict(in_milliseconds)
     X[2]["x"][0] = 99
     with pytest.raises(InputError, match=r"recording 2 has an event at x 99"):
         model.predict(X)

@@ -61,6 +61,15 @@ class EventFrames(NamedTuple):
             width, height, -(-max(width, height, 1) // _LONGEST_SIDE), usual / _USUAL_FRAMES or 1
         )
 
+    def check_unit(self, sources: Sequence[Path | Array]) -> None:
+        """In a coarser unit of time, every recording would pass for one frame."""
+        longest = max(np.inf if isinstance(x, Path) else float(np.ptp(x["t"])) for x in sources)
+        if 0 < longest < self.duration / 10:
+            raise InputError(
+                f"no recording lasts longer than {longest:g}, and the model's frames last "
+                f"{self.duration:g} each. Give t in the unit that it was trained with."
+            )
+
     def apply(self, source: Path | Array, name: str) -> sparse.csr_array[np.float32]:
         """Counting needs no order, so events may come unsorted."""
         events = _events(source, name)

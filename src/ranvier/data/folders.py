@@ -16,6 +16,7 @@ _ENDINGS = {
     "picture": "png jpg jpeg jfif bmp gif webp avif tif tiff ppm pgm pbm",
 }
 KINDS = {f".{ending}": kind for kind, own in _ENDINGS.items() for ending in own.split()}
+NO_SAMPLES = f"no recordings or pictures, which end in {', '.join(KINDS)}."
 _NOTES = ("", ".txt", ".md", ".pdf", ".csv", ".json", ".xml", ".db", ".ini")
 _PART = re.compile(r"(?:.*[\W_])?(train|test|val)(?:ing|id|idation)?(?:[\W_]?(?:set|data|images))?")
 
@@ -53,7 +54,7 @@ def list_files(folder: Path) -> list[Path]:
     kinds = [KINDS.get(file.suffix.lower()) for file in files]
     counts = collections.Counter(kinds)
     if not counts[usual := max(_ENDINGS, key=counts.__getitem__)]:
-        raise InputError(f"{folder} holds no recordings or pictures.")
+        raise InputError(f"{folder} holds {NO_SAMPLES}")
     if others := [file for file, kind in zip(files, kinds, strict=True) if kind != usual]:
         warnings.warn(
             f"passed over {len(others):,} of the files in {folder}, such as {others[0].name}, as "

@@ -66,6 +66,8 @@ def prepare(items: list[Any], preparation: Preparation | None) -> tuple[Any, Pre
     if isinstance(own, Pictures):
         check_fits(6 * len(items) * own.width * own.height, f"reading {len(items):,} pictures")
     rows: list[Any] = list(map(own.apply, items, names, strict=True))
+    if isinstance(preparation, EventFrames):
+        preparation.check_unit(items)
     return np.stack(rows) if isinstance(own, Pictures) else Recordings.join(rows), own
 
 

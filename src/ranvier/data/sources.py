@@ -63,7 +63,7 @@ def load_data(source: PathLike, *, scoring: bool = False) -> Dataset:
     if path.is_dir():
         raise InputError(
             f"{path} holds no IDX files, such as train-images-idx3-ubyte.gz, no "
-            "CIFAR batches, such as data_batch_1.bin, and no recordings or pictures."
+            f"CIFAR batches, such as data_batch_1.bin, and {folders.NO_SAMPLES}"
         )
     if path.suffix.lower() == ".npz":
         return read_npz(path, scoring=scoring)

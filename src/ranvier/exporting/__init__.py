@@ -34,5 +34,6 @@ def export(model: Any, path: PathLike) -> str:
     with replacing(path) as temporary:
         temporary.write_bytes(content)
     if network.preparation_:
-        usage += " Files must first be made into rows, as the model's check_rows does."
+        finish = "padded()" if network.network_.dynamics.temporal else f"astype('{network.dtype}')"
+        usage += f" Files must first be made into rows, by check_rows(paths).{finish}."
     return str(usage)
