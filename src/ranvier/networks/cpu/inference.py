@@ -13,7 +13,8 @@ from ranvier.networks.network import Network
 
 def prepare(network: Network, X: Rows, *, heads: bool) -> tuple[Layout, Job]:
     """Return the job of one worker that runs all of X."""
-    layout = Layout(network, launch.chunk_shape(network, len(X)), heads=heads)
+    each_step = heads or network.dynamics.temporal
+    layout = Layout(network, launch.chunk_shape(network, len(X), each_step=each_step), heads=heads)
     stages, vectors = layout.stages, launch.whole_groups(len(X)) // GROUP * network.outputs
     return layout, Job(
         worker=0,
@@ -24,7 +25,7 @@ def prepare(network: Network, X: Rows, *, heads: bool) -> tuple[Layout, Job]:
         source=launch.source_for(network, X),
         shared=layout.shared(layout.pack()),
         scratch=layout.scratch(),
-        settings=launch.settings_for(network),
+        settings=launch.settings_for(network)._replace(pools_steps=not network.dynamics.temporal),
         results=Results(
             tally=np.zeros((len(layout.blocks), 1, 3)),
             logits=np.zeros((stages["classifies"].sum(), vectors, GROUP), layout.dtype),
@@ -59,9 +60,8 @@ def respond(network: Network, X: Rows, *, threads: int, heads: bool = False) -> 
     by_block = np.sum([job.results.tally[:, 0] for job in jobs], axis=0)
     tally = np.add.reduceat(by_block, layout.stages["first_block"])
     readers, outputs = len(whole.results.logits), network.outputs
-    by_row = whole.results.logits.reshape(readers, -1, outputs, GROUP).swapaxes(2, 3)
     chances = np.array(network.widths[1:]) * steps_of(network.dynamics.steps, X).sum()
-    logits = by_row.reshape(readers, -1, outputs)[:, : len(X)]
+    logits = whole.results.logits.reshape(readers, -1, outputs)[:, : len(X)]
     if tally[0, LOSS]:
         logits.fill(np.nan)
     return Response(logits, firing_share=tally[1:-1, SPIKES] / chances)

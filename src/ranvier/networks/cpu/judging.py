@@ -18,16 +18,44 @@ def _logit_slot(block: int, turn: int) -> int:
 
 @kernel
 def classify_block(
-    shared: Shared, stage: Stage, index: int, activity: Floats, outputs: int, turn: int
+    shared: Shared, stage: Stage, index: int, activity: Floats, outputs: int, turn: int, gain: float
 ) -> None:
-    """Write the part of the logits that comes from block `index`. The first adds the bias."""
+    """Write the part of the logits that comes from block `index`. The first adds gain * bias."""
     block, logits = shared.blocks[index], part(shared.block_logits, _logit_slot(index, turn), 1)
     classify(activity, part(shared.parameters, block.head, outputs), logits)
     if index == stage.first_block:
         for first in range(0, len(activity) // GROUP * outputs, outputs):
             for output in range(outputs):
-                bias = item(shared.parameters, (block.biases + 1) * BLOCK + output)
+                bias = gain * item(shared.parameters, (block.biases + 1) * BLOCK + output)
                 store(logits, first + output, load(logits, first + output, GROUP) + bias)
+
+
+@kernel
+def pool_steps(spikes: Floats, settings: Settings, chunk: Chunk, pooled: Floats) -> float:
+    """Sum a still input's spikes over the chunk's steps, each by its share in the answer.
+
+    The output is linear, so one product then serves all steps. Returns the sum of the shares.
+    """
+    leak, shares = settings.neuron.leak, 0.0
+    for step in range(chunk.steps):
+        # A current counts in every later potential, by what has not leaked.
+        later = settings.steps - chunk.first_step - step
+        share = (later if leak == 1 else (1 - leak**later) / (1 - leak)) / settings.steps
+        if settings.read_last_step:
+            share = leak ** (later - 1)
+        for sample in range(chunk.padded):
+            so_far = load(pooled, sample, BLOCK) if step else zeros(pooled, BLOCK)
+            store(
+                pooled, sample, so_far + share * load(spikes, step * chunk.padded + sample, BLOCK)
+            )
+        shares += share
+    return shares
+
+
+@kernel
+def add_pooled(logits: Floats, out: Floats, first: int) -> None:
+    for index in range(len(logits)):
+        store(out, first + index, load(out, first + index, GROUP) + load(logits, index, GROUP))
 
 
 @kernel
@@ -69,6 +97,19 @@ def read_out(
                 at = (chunk.start // GROUP + group) * outputs + output
                 logit = load(logits, (step * groups + group) * outputs + output, GROUP)
                 store(out, at, load(out, at, GROUP) + share * logit * (own > time))
+
+
+@kernel
+def turn_to_rows(out: Floats, outputs: int, chunk: Chunk, spare: Floats) -> None:
+    """Rewrite the chunk's finished logits as [samples, outputs], while they are in the cache."""
+    for first in range(0, chunk.samples, GROUP):
+        group = (chunk.start + first) // GROUP * outputs
+        for output in range(outputs):
+            store(spare, output, load(out, group + output, GROUP))
+        for sample in range(min(GROUP, chunk.samples - first)):
+            row = (chunk.start + first + sample) * outputs
+            for output in range(outputs):
+                put(out, row + output, item(spare, output * GROUP + sample))
 
 
 @kernel

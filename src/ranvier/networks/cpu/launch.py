@@ -26,16 +26,20 @@ def whole_groups[Count: (int, Array)](samples: Count) -> Count:
     return padded
 
 
-def chunk_shape(network: Network, samples: int) -> ChunkShape:
-    """Choose how much to work on at once. Memory then grows with neither batch size nor steps."""
+def chunk_shape(network: Network, samples: int, *, each_step: bool = True) -> ChunkShape:
+    """Choose how much to work on at once. Memory then grows with neither batch size nor steps.
+
+    `each_step` says that every step gets logits of its own.
+    """
     # Fewer samples keep the spikes in the cache; more make each pass over the weights go further.
     most = BLOCK if network.size <= _CACHED_WEIGHTS else 2 * BLOCK
-    rows = max(most, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // network.outputs))
+    rows = max(most, min(_ROWS_A_CHUNK, _LOGITS_A_CHUNK // (network.outputs if each_step else 1)))
     samples, steps = whole_groups(min(samples, most)), network.dynamics.steps
     if network.dynamics.temporal:
         cached = _CACHED_INPUTS // (samples * network.widths[0])
         steps = 1 if network.loops else int(np.clip(cached, 2, _MOST_FRAMES_A_CHUNK))
-    return ChunkShape(samples, min(steps, rows // samples))
+    # Steps are pooled by chunk, and a row's rounding must not depend on the number of rows.
+    return ChunkShape(samples, min(steps, rows // most))
 
 
 def cut_into_chunks(batch_sizes: Integers, steps: int | Integers, shape: ChunkShape) -> Array:

@@ -81,7 +81,11 @@ def _send(job: Job, number: int, turn: int) -> None:
                 _index_rows(shared, block.spikes + slot + stage.steady_rows, rows)
         if stage.classifies:
             activity = part(shared.values, _classified(shared, number, index, turn), rows)
-            judging.classify_block(shared, stage, index, activity, settings.outputs, turn)
+            shares = 1.0
+            if number == last and settings.pools_steps:
+                pooled = part(scratch.steady, 0, chunk.padded)
+                shares, activity = judging.pool_steps(activity, settings, chunk, pooled), pooled
+            judging.classify_block(shared, stage, index, activity, settings.outputs, turn, shares)
     _announce(job, number, turn, _SENT)
 
 
@@ -92,8 +96,10 @@ def _judge(job: Job, number: int, turn: int, logits: Floats) -> None:
     stage, chunk, from_last = shared.stages[number], job.chunks[turn], len(shared.stages) - number
     note_lengths(job.source, settings.steps, chunk, job.scratch.lengths)
     _wait(job, number, turn, _SENT)
+    is_pooled = from_last == 1 and settings.pools_steps
+    logits = part(logits, 0, len(logits) // (chunk.steps if is_pooled else 1))
     judging.join_logits(shared, stage, turn, logits)
-    if from_last == 1:
+    if from_last == 1 and not is_pooled:
         judging.leak_logits(logits, job.scratch.potentials, chunk, settings.neuron.leak)
     if settings.learns:
         loss = judging.to_errors(job.source, job.scratch, settings, chunk, from_last == 1)
@@ -104,7 +110,12 @@ def _judge(job: Job, number: int, turn: int, logits: Floats) -> None:
             judging.head_bias_gradient(logits, outputs, gradient)
     else:
         out = part(results.logits, len(results.logits) - from_last, 1)
-        judging.read_out(logits, job.scratch.lengths, settings, chunk, out)
+        if is_pooled:
+            judging.add_pooled(logits, out, chunk.start // GROUP * settings.outputs)
+        else:
+            judging.read_out(logits, job.scratch.lengths, settings, chunk, out)
+        if turn + 1 == len(job.chunks) or job.chunks[turn + 1].first_step == 0:
+            judging.turn_to_rows(out, settings.outputs, chunk, job.scratch.targets)
 
 
 @inlined

@@ -19,7 +19,8 @@ class Runner:
         recording = Recordings(self._frames, np.zeros(1, int), np.full(1, _MOST_FRAMES))
         self._layout, job = inference.prepare(network, recording, heads=False)
         self._job, self._room = job._replace(chunks=job.chunks[:1].copy()), self._layout.chunk.steps
-        self._logits, self._is_new, self._shape = job.results.logits[0, :, 0], True, (-1, -1)
+        self._group, self._is_new, self._shape = job.results.logits.ravel(), True, (-1, -1)
+        self._logits = self._group[: network.outputs]
         self._is_summed = network.dynamics.readout == "mean"
         work(self._job._replace(chunks=job.chunks[:0]))
         # Numba would otherwise work out the type of the whole job at each call.
@@ -34,7 +35,7 @@ class Runner:
             if (first, steps) != self._shape:
                 job.chunks["first_step"], job.chunks["steps"] = self._shape = first, steps
                 job.source.starts[0], job.source.lengths[0] = -first, first + steps
-            self._frames[:steps], self._logits[:], self._is_new = part, 0, False
+            self._frames[:steps], self._group[:], self._is_new = part, 0, False
             self._work(job)
             self._layout.carry_spikes(job.shared)
             total = (

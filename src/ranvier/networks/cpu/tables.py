@@ -73,6 +73,7 @@ class Settings(NamedTuple):
     learns: bool = False
     backpropagates: bool = False
     records_potentials: bool = False
+    pools_steps: bool = False
     adam: bool = False
     weight_decay: float = 0.0
     l2: float = 0.0
@@ -152,7 +153,10 @@ class Results(NamedTuple):
     tally: Floats
     """[blocks, batches, 3]"""
     logits: Floats
-    """[stages that classify, sample groups * outputs, GROUP]; written only when not learning."""
+    """[stages that classify, sample groups * outputs, GROUP]; written only when not learning.
+
+    After their last step, a stage's lie as [samples, outputs].
+    """
     progress: Integers
     """[workers, stages or more]"""
     stop: Integers
