@@ -84,7 +84,7 @@ def test_a_well_formed_file_with_wrong_contents_is_refused(forge, saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    saved.write_bytes(saved.read_bytes().replace(b'"ranvier":"1 ', b'"ranvier":"2 '))
+    saved.write_bytes(saved.read_bytes().replace(b'"ranvier":"2 ', b'"ranvier":"3 '))
     with pytest.raises(InputError, match="newer release"):
         load(saved)
 
@@ -102,6 +102,7 @@ STORED = {
     "1-forward-forward": 0.850057,
     "1-temporal": 0.447891,
     "1-events": 0.475244,
+    "2-table-dates": 0.997920,
 }
 
 
@@ -109,7 +110,7 @@ STORED = {
 def test_stored_models_keep_opening(name):
     model = load(Path(__file__).parent / "stored" / f"{name}.ranvier")
     row = {"amount": [420.0], "hour": 3, "shop": "games", "age": None, "day": "1971-05-06"}
-    X = pd.DataFrame(row) if "table" in name else [[420, 3]]
+    X = pd.DataFrame(row | {"now": "1971-07-01"}) if "table" in name else [[420, 3]]
     if "events" in name:
         events = [(n % 3, n % 2, 10 * n, n % 2) for n in range(60)]
         X = [np.array(events, [(field, "i8") for field in "xytp"])]

@@ -10,6 +10,10 @@ from ranvier.arrays import Array, Floats, Integers
 _Z_95 = 1.959964
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
 def share_bounds(hits: ArrayLike, trials: ArrayLike, z: float = _Z_95) -> tuple[Floats, Floats]:
     """Return Wilson's interval for shares, by default at 95%."""
     hits, trials = np.asarray(hits, float), np.asarray(trials, float)
@@ -93,6 +97,8 @@ class Predictions(NamedTuple):
     """Widens the intervals where rows are not independent."""
     reference: Floats | None = None
     """Answers to hold `probability` against, in place of the labels."""
+    costs: tuple[float, float] | None = None
+    """Of a miss and of a false alarm."""
 
     @property
     def behavioural_difference(self) -> float:
@@ -135,6 +141,7 @@ def figures(predictions: Predictions) -> dict[str, Any]:
         result |= {
             "positive": predictions.classes[positive],
             "positives": positives,
+            "alerts": alerts,
             "average_precision": average_precision(is_positive, score) if positives else None,
             "average_precision_interval": average_precision_interval(is_positive, score, redundancy)
             if positives
@@ -144,6 +151,10 @@ def figures(predictions: Predictions) -> dict[str, Any]:
             "precision": hits / alerts if alerts else None,
             "recall": hits / positives if positives else None,
         }
+        if predictions.costs:
+            miss, alarm = predictions.costs
+            result["cost"] = miss * (positives - hits) + alarm * (alerts - hits)
+            result["cost_without_alerts"] = miss * positives
     return result
 
 

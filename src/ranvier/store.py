@@ -14,7 +14,7 @@ from ranvier.arrays import Array
 from ranvier.errors import InputError
 from ranvier.files import PathLike, replacing
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Record(NamedTuple):

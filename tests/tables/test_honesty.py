@@ -230,7 +230,7 @@ def test_an_alert_names_what_is_unusual_about_it(model):
     rows = pl.DataFrame({"amount": [9e3, 5], "hour": 2, "shop": "games", "age": 40})
     reasons = quick(model).fit(payments(6_000), "fraud").explain(rows)["reasons"]
     first, *others = reasons[0].split("; ")
-    assert (first, set(others)) == ("amount is 9000.0", {"shop is games", "hour is 2"})
+    assert (first, set(others)) == ("amount is 9000", {"shop is games", "hour is 2"})
     assert reasons[1] is None
 
 

@@ -92,6 +92,12 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="A CSV file to write, in place of stdout.")
     ] = None,
+    alerts: Annotated[
+        bool,
+        typer.Option(
+            "--alerts", help="Write only the alerts, most likely first, with row numbers."
+        ),
+    ] = False,
     force: Force = False,
     json: Json = False,
     **options: Any,
@@ -103,18 +109,20 @@ def predict(
         raise InputError(f"predictions are written as CSV, so `out` cannot end in {out.suffix}.")
     if out:
         check_writable(out, force=force)
-    batches = scoring.predict(model, data, given(options))
+    batches = scoring.predict(model, data, given(options), alerts=alerts)
     if out:
         with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-            rows = scoring.write_csv(batches, file)
+            counts = scoring.write_csv(batches, file)
         if json:
-            print_json({"rows": rows, "out": str(out)})
+            print_json({**counts, "out": str(out)})
         else:
-            say([f"Wrote {rows:,} predictions to {out}."])
+            say([f"Wrote {scoring.written(counts, alerts=alerts)} to {out}."])
     elif json:
         print_json(scoring.as_json(batches))
     else:
-        scoring.write_csv(batches, sys.stdout)
+        counts = scoring.write_csv(batches, sys.stdout)
+        if alerts:
+            say([f"Wrote {scoring.written(counts, alerts=True)}."], sys.stderr)
 
 
 @app.command()

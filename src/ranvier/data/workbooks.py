@@ -12,6 +12,7 @@ from ranvier.errors import InputError
 from ranvier.memory import check_fits
 
 _HEAD_ROWS = 200
+_EXACT = 1e15
 
 
 def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> pl.DataFrame:
@@ -40,7 +41,14 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> p
         ).to_polars()
     except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
         raise InputError(f"{path} is not an Excel workbook, or it is damaged ({error}).") from None
-    return body.rename(dict(zip(body.columns, names, strict=True)))
+    return pl.DataFrame(dict(zip(names, map(_as_typed, body), strict=True)))
+
+
+def _as_typed(column: pl.Series) -> pl.Series:
+    """Excel keeps every number as a float, which would make the ID 113 into 113.0."""
+    if column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < _EXACT)).all():
+        return column.cast(pl.Int64)
+    return column
 
 
 def _choose(path: Path, headers: dict[str, list[str]], expected: Collection[str]) -> str:

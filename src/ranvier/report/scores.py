@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.metrics import Predictions
+from ranvier.metrics import Predictions, counted
 from ranvier.report.page import Picture, Section, Shaded, Table
 
 _MOST_TABULATED_CLASSES = 30
 _FEWEST_TO_JUDGE = 20
+_RARE_SHARE = 0.25
 _OVERFITTING_GAP = 0.03
 UNTESTED = "No rows were held out, so nothing here shows how it does on new ones."
 
@@ -19,47 +20,72 @@ def _ranged(test: Mapping[str, Any], name: str) -> str:
     return f"{test[name]:.0%} ({low:.0%} to {high:.0%})"
 
 
-def detection_verdict(test: Mapping[str, Any]) -> list[str]:
-    """Put the figures of two classes in words, for a reader who cares about the positive one."""
+def _alerts(test: Mapping[str, Any], row: str, budget: float | None) -> list[str]:
+    if not test["alerts"]:
+        sentence = "It raises no alert"
+    else:
+        share = test["alerts"] / test["rows"]
+        sentence = (
+            f"It raises {counted(test['alerts'], 'alert')}, on {100 * share:.3g}% of the {row}s"
+        )
+        if budget:
+            sentence += (
+                f", {'above' if share > budget else 'within'} the budget of {100 * budget:g}%"
+            )
+    if "cost" not in test:
+        return [f"{sentence}."]
+    cost, otherwise = (f"{test[name]:,.10g}" for name in ("cost", "cost_without_alerts"))
+    return [
+        f"{sentence}.",
+        f"Its misses and false alarms cost {cost}; raising no alert would cost {otherwise}.",
+    ]
+
+
+def _detection(
+    test: Mapping[str, Any], row: str, budget: float | None
+) -> tuple[list[str], list[str]]:
+    """Return any doubt, and the figures for a reader who cares about the positive class."""
     positives, name = test["positives"], f'class "{test["positive"]}"'
+    rows, alerts = counted(test["rows"], row), _alerts(test, row, budget)
     if not positives:
-        return [f"It cannot be judged: none of the {test['rows']:,} test rows is of {name}."]
+        return [f"It cannot be judged: there is no row of {name} in the {rows}."], alerts
     (low, high), chance = test["average_precision_interval"], positives / test["rows"]
-    right = (
-        "it raises no alert"
-        if test["precision"] is None
-        else f"{_ranged(test, 'precision')} of its alerts are right"
-    )
+    right = f", and {_ranged(test, 'precision')} of its alerts are right" if test["alerts"] else ""
     sentences = [
-        f"It finds {_ranged(test, 'recall')} of the {positives:,} test rows of {name}, "
-        f"and {right}.",
-        f"Its average precision on the {test['rows']:,} test rows is "
+        f"It finds {_ranged(test, 'recall')} of the {counted(positives, row)} of {name}{right}.",
+        f"Its average precision on the {rows} is "
         f"{test['average_precision']:.3f} ({low:.2f} to {high:.2f}); chance scores {chance:.3g}. "
         "Ranges are 95% intervals.",
+        *alerts,
     ]
     if positives < _FEWEST_TO_JUDGE:
-        sentences.insert(0, f"The test rows hold too few of {name} to judge it: only {positives}.")
-    elif low <= chance:
-        sentences.insert(0, "These rows do not show that it does better than chance.")
-    return sentences
+        return [
+            f"These figures are rough: the {row}s hold too few of {name}, only {positives}."
+        ], sentences
+    return ["These rows do not show that it does better than chance."] * (low <= chance), sentences
 
 
-def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
+def verdict(
+    test: Mapping[str, Any], *, detects: bool, budget: float | None = None, row: str = "test row"
+) -> list[str]:
     """Put `metrics.figures` in words. A model that `detects` is not judged by accuracy."""
     unseen = [
         f'The model never saw the label "{label}"; its rows count as mistakes.'
         for label in test["unseen_classes"][:3]
     ]
-    if "positive" in test and detects:
-        return detection_verdict(test) + [text.replace("mistakes", "negative") for text in unseen]
+    doubts: list[str] = []
+    detection: list[str] = []
+    if "positive" in test and (detects or test["positives"] < _RARE_SHARE * test["rows"]):
+        doubts, detection = _detection(test, row, budget)
+        if detects:
+            return doubts + detection + [text.replace("mistakes", "negative") for text in unseen]
     low, high = test["accuracy_interval"]
     sentences = [
-        f"It classifies {test['accuracy']:.2%} of {test['rows']:,} test rows correctly "
+        f"It classifies {test['accuracy']:.2%} of {counted(test['rows'], row)} correctly "
         f"(95% interval {low:.1%} to {high:.1%}).",
         f"Always naming the commonest class would score {test['commonest_class_share']:.1%}.",
+        *detection,
     ]
-    if "positive" in test:
-        sentences += detection_verdict(test)
     confusion = np.array(test["confusion"])
     mistakes = confusion - np.diag(confusion.diagonal())
     if "positive" not in test and mistakes.max() > 1:
@@ -68,9 +94,9 @@ def verdict(test: Mapping[str, Any], *, detects: bool) -> list[str]:
             f'Its commonest mistake is to take "{test["classes"][true]}" for '
             f'"{test["classes"][taken]}" ({mistakes.max():,} rows).'
         )
-    if low <= test["commonest_class_share"]:
-        sentences.insert(0, "These rows do not show that it is more accurate than a guess.")
-    return sentences + unseen
+    if not doubts and low <= test["commonest_class_share"]:
+        doubts = ["These rows do not show that it is more accurate than a guess."]
+    return doubts + sentences + unseen
 
 
 def confusion_section(predictions: Predictions) -> Section:
@@ -78,13 +104,14 @@ def confusion_section(predictions: Predictions) -> Section:
 
     counts, names = predictions.confusion, list(map(str, predictions.classes))
     shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
-    worst = max(1, np.max(counts - np.diag(counts.diagonal())))
+    # By count, a rare class's mistakes would pale beside a common one's.
+    worst = np.max(shares - np.diag(shares.diagonal())) or 1
 
     def cell(true: int, taken: int) -> Shaded:
         count = counts[true, taken]
         if true == taken:
             return Shaded(f"{count:,}", shares[true, taken], "good")
-        return Shaded(f"{count:,}" if count else "·", count / worst, "bad")
+        return Shaded(f"{count:,}" if count else "·", shares[true, taken] / worst, "bad")
 
     block: Table | Picture
     if len(names) > _MOST_TABULATED_CLASSES:

@@ -38,11 +38,14 @@ def findings(model: TableClassifier, ablation: Ablation | None) -> list[str]:
         for name, why in [*model.suspects_.items()][:3]
     ]
     if ablation:
+        with_it, without_it = f"{ablation.with_it:.3f}", f"{ablation.without_it:.3f}"
+        change = (
+            f"still {with_it}" if with_it == without_it else f"{without_it} in place of {with_it}"
+        )
         sentences.append(
             f'It leans most on "{ablation.column}": without it, '
-            f"{ablation.measure.replace('_', ' ')} is {ablation.without_it:.3f} in place of "
-            f"{ablation.with_it:.3f}. Is that column known when the decision is made? If not, "
-            "`drop` it."
+            f"{ablation.measure.replace('_', ' ')} is {change}. Is that column known when the "
+            "decision is made? If not, `drop` it."
         )
     threshold = (
         f" Its threshold, {model.threshold_:.3g}, aims at {model.aim_}." if model.aim_ else ""

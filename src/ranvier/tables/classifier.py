@@ -16,6 +16,7 @@ from ranvier.cores import count_threads
 from ranvier.errors import InputError
 from ranvier.files import PathLike
 from ranvier.inputs import as_weights
+from ranvier.metrics import counted
 from ranvier.networks.scaling import sample_rows
 from ranvier.options import check_options, documented
 from ranvier.readout import log_probabilities
@@ -24,9 +25,17 @@ from ranvier.tables import audit, reasons, selection
 from ranvier.tables.columns import Column, Reader
 from ranvier.tables.decisions import DECISION_OPTIONS, decide
 from ranvier.tables.detector import Detector
-from ranvier.tables.encoding import Field, code_counts, encode, sources
+from ranvier.tables.encoding import Field, code_counts, encode, measured, sources
 from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
-from ranvier.tables.labels import Target, class_places, natural, positive_place, read_target
+from ranvier.tables.labels import (
+    TO_TWO_CLASSES,
+    Target,
+    class_places,
+    natural,
+    needs_two_classes,
+    positive_place,
+    read_target,
+)
 from ranvier.tables.learners import Net
 from ranvier.tables.options import TableOptions
 from ranvier.tables.resampling import Sample
@@ -35,6 +44,7 @@ from ranvier.tables.survey import Survey, survey
 # On fewer rows, honest columns can be as strong as leaks.
 _FEWEST_ROWS_TO_DROP_A_LEAK = 700
 _MOST_CLASSES_AUDITED = 30
+_RARE_RATIO = 0.2
 _FINDINGS = (
     "target_",
     "excluded_",
@@ -74,12 +84,12 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         seed, threads = as_seed(self.random_state), count_threads(self.n_jobs)
         frame, target, name, unlabelled = self._labelled(X, y)
         positive, labels = positive_place(target, self.positive), target.labels
-        self._check_applies(positive)
+        self._check_applies(target)
         check_folds(labels, target.classes.tolist(), self.folds, target.name)
         reader = self._reader({})
         found = survey(frame, labels, self, reader, seed)
         columns, leaks, suspects = _screen_for_leaks(found, labels, positive)
-        fields, sample = _encoded(columns, labels)
+        fields, sample, clock = _encoded(columns, labels, found.clock)
         matrix, codes = sample.matrix, sample.codes
         trainer = selection.Trainer(sample, self.resample, seed)
         folds = selection.make_folds(found.places, labels, self.folds, by_time=found.by_time)
@@ -126,11 +136,12 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
             threshold=threshold,
             typical=reasons.typical_row(sample_rows(matrix, 10_000), codes),
             strengths={fields[place].name: share for place, share in strengths.items()},
+            clock=clock,
         )
         self.target_, self.split_, self.aim_, self._seed = name, found.split, aim, seed
         self.class_counts_ = np.bincount(labels).tolist()
         self.excluded_, self.suspects_ = found.excluded | leaks, suspects
-        self.notes_ = found.notes + _notes(fields, unlabelled, target)
+        self.notes_ = found.notes + _notes(self.detector_, unlabelled, target)
         self.cross_validation_ = selection.summary(trials, winner, binary=positive is not None)
         return self
 
@@ -140,7 +151,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         Rows without a label go with the training rows, where `fit` leaves them out.
         """
         frame, target, _, _ = self._labelled(X, y)
-        whole, column, _ = _with_labels(X, y)
+        whole, column, _ = with_labels(X, y)
         has_label = np.flatnonzero(class_places(column, target.classes)[0] >= 0)
         found = survey(frame, target.labels, self, self._reader({}), as_seed(self.random_state))
         test = has_label[divide(found.places, test_size)[1]]
@@ -163,7 +174,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         columns, _, _ = _screen_for_leaks(
             found, target.labels, positive_place(target, self.positive)
         )
-        _, sample = _encoded(columns, target.labels)
+        _, sample, _ = _encoded(columns, target.labels, found.clock)
         [(_, [settings])] = selection.families(self.model, self.network or {})
         net, rows = Net.unfitted(sample, settings, seed, count_threads(self.n_jobs))
         return net.network, rows, target.labels
@@ -171,16 +182,16 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
     def _labelled(self, X: Any, y: Any) -> tuple[pl.DataFrame, Target, str | None, int]:
         """Return the labelled rows, their labels, the target's name and the count of other rows."""
         check_options(self)
-        frame, column, name = _with_labels(X, y)
+        frame, column, name = with_labels(X, y)
         target = read_target(column, f'column "{name}"' if name else "y")
         if unlabelled := int(np.sum(target.labels < 0)):
             frame = frame.filter(target.labels >= 0)
         return frame, target._replace(labels=target.labels[target.labels >= 0]), name, unlabelled
 
-    def _check_applies(self, positive: int | None) -> None:
+    def _check_applies(self, target: Target) -> None:
         for option in DECISION_OPTIONS:
-            if positive is None and getattr(self, option):
-                raise InputError(f"`{option}` sets a threshold, which needs two classes.")
+            if len(target.classes) > 2 and getattr(self, option):
+                raise InputError(f"`{option}` sets a threshold, which {needs_two_classes(target)}")
         if self.network and self.model not in ("neural", "spiking"):
             raise InputError("a network's options need `model` to be neural or spiking.")
 
@@ -206,7 +217,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label. `y` is read as in `fit`."""
-        frame, column, _ = _with_labels(X, y)
+        frame, column, _ = with_labels(X, y)
         truth, chosen = (
             class_places(column, self.classes_)[0],
             self.detector_.choose(self.predict_proba(frame)),
@@ -290,7 +301,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         return model
 
 
-def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
+def with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
     """Return the features, the labels, and the name of the column that held them."""
     frame = as_frame(X)
     if not frame.height:
@@ -317,22 +328,40 @@ def _with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
     return frame, labels, own_name if isinstance(own_name, str) and own_name else None
 
 
-def _notes(fields: list[Field], unlabelled: int, target: Target) -> list[str]:
-    notes = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled)
+def unlabelled_note(rows: int) -> list[str]:
+    return [f"Left out: {counted(rows, 'row')} without a label."] * bool(rows)
+
+
+def _notes(detector: Detector, unlabelled: int, target: Target) -> list[str]:
+    notes, counts = unlabelled_note(unlabelled), np.bincount(target.labels)
     if len(target.classes) > 2:
         classes = quoted(target.classes.tolist(), 5)
         notes.append(f"There is no threshold, as there are more than two classes: {classes}.")
+        if counts.min() < _RARE_RATIO * counts.max():
+            notes[-1] += f" So a rare one is seldom predicted. {TO_TWO_CLASSES}"
+    if clock := detector.clock:
+        dates = [f.name for f in detector.fields if f.kind == "date" and f.name != clock.name]
+        notes.append(
+            f'Dates in {quoted(dates, 3)} are measured from "{clock.name}", so new rows need that '
+            "column too."
+        )
     return notes + [
         f'In column "{field.name}", {quoted(field.strays, 3)} was read as blank.'
-        for field in fields
+        for field in detector.fields
         if field.strays
     ]
 
 
-def _encoded(columns: dict[str, Column], labels: Integers) -> tuple[list[Field], Sample]:
+def _encoded(
+    columns: dict[str, Column], labels: Integers, clock: Column | None
+) -> tuple[list[Field], Sample, Field | None]:
+    """Also return the clock's field, if any date is measured from it."""
     fields = [Field.of(name, column) for name, column in columns.items()]
-    matrix = encode(fields, list(columns.values()))
-    return fields, Sample(matrix, labels, np.ones(len(labels)), code_counts(fields))
+    matrix = encode(fields, list(columns.values()), clock.values if clock else None)
+    sample = Sample(matrix, labels, np.ones(len(labels)), code_counts(fields))
+    if clock and any(f.kind == "date" and f.name != clock.values.name for f in fields):
+        return fields, sample, Field.of(clock.values.name, clock)
+    return fields, sample, None
 
 
 def _screen_for_leaks(
@@ -345,9 +374,16 @@ def _screen_for_leaks(
     for name, column in found.columns.items():
         if name in found.kept:
             continue
+        forms = [column.values]
+        if column.kind == "date" and found.clock:
+            forms.append(measured(name, column.values, found.clock.values))
         # Copies of a row would make any of its values look decisive.
-        once = column._replace(values=column.values.filter(found.originals))
-        whys = (audit.leak_reason(once, labels[found.originals] == label) for label in rarest)
+        once = [column._replace(values=values.filter(found.originals)) for values in forms]
+        whys = (
+            audit.leak_reason(form, labels[found.originals] == label)
+            for form in once
+            for label in rarest
+        )
         if audit.repeats_the_labels(column, labels):
             certain[name] = "it repeats the labels"
         elif why := next(filter(None, whys), None):

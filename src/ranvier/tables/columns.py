@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ranvier.errors import InputError
+from ranvier.metrics import counted
 from ranvier.tables.frames import quoted
 from ranvier.tables.spellings import NO, YES, level_keys, parse_dates, parse_numbers, tidy
 
@@ -173,10 +174,10 @@ def check_strays(raw: pl.Series, column: Column, known: Sequence[str]) -> None:
     """Warn of a little unknown text among numbers or dates, and refuse more than a little."""
     if not (new := [stray for stray in column.strays if stray not in known]):
         return
-    count = tidy(raw.cast(pl.String)).is_in(new).sum()
+    count = int(tidy(raw.cast(pl.String)).is_in(new).sum())
     message = (
         f'column "{raw.name}" held {column.kind}s in training, but here it has {quoted(new, 3)}'
     )
     if count > _REFUSED_SHARE * len(raw):
         raise InputError(f"{message}. Mend those values, or leave them blank.")
-    warnings.warn(f"{message}; read as blank in {count:,} rows.", stacklevel=2)
+    warnings.warn(f"{message}; read as blank in {counted(count, 'row')}.", stacklevel=2)

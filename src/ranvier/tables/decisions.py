@@ -20,6 +20,12 @@ class Decision(NamedTuple):
     aim: str
 
 
+def costs(options: TableOptions) -> tuple[float, float] | None:
+    """Return what a miss and a false alarm cost, if either is given."""
+    miss, alarm = options.miss_cost, options.false_alarm_cost
+    return (float(miss or 1), float(alarm or 1)) if miss or alarm else None
+
+
 def decide(probability: Floats, positive: Array, options: TableOptions) -> Decision:
     """Among the thresholds that meet every limit, take the one that serves the aim best.
 
@@ -53,8 +59,8 @@ def decide(probability: Floats, positive: Array, options: TableOptions) -> Decis
                 )
             allowed &= assured >= minimum
             limits.append(f"{name} of at least {100 * minimum:g}%")
-    if options.miss_cost or options.false_alarm_cost:
-        miss, alarm = options.miss_cost or 1, options.false_alarm_cost or 1
+    if given := costs(options):
+        miss, alarm = given
         aim = f"the lowest cost, at {miss:g} a miss and {alarm:g} a false alarm"
         worth = miss * hits - alarm * (alerts - hits)
     elif options.min_recall:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtrc
 
 from ranvier import store
 from ranvier.arrays import Array, Floats, Integers
@@ -14,13 +15,15 @@ from ranvier.errors import InputError
 from ranvier.readout import answer_columns, log_probabilities
 from ranvier.tables.columns import Reader, check_strays
 from ranvier.tables.encoding import Field, code_counts, encode, sources
-from ranvier.tables.frames import as_text, match_column, quoted
+from ranvier.tables.frames import as_written, match_column, quoted
 from ranvier.tables.learners import Learner
 from ranvier.tables.reasons import main_reasons
 from ranvier.tables.selection import LEARNERS, Calibration
 from ranvier.tables.spellings import tidy
 
 _ROWS_TO_JUDGE = 20
+# Levels come and go, so a few more new ones than expected are no cause for alarm.
+_NEW_FACTOR, _NEW_SHARE, _BY_CHANCE = 1.5, 0.01, 1e-3
 
 
 class Detector(NamedTuple):
@@ -35,32 +38,33 @@ class Detector(NamedTuple):
     threshold: float
     typical: Floats
     strengths: dict[str, float]
+    clock: Field | None
+    """The column that other dates are measured from."""
+
+    @property
+    def inputs(self) -> list[Field]:
+        """The fields, and then the clock."""
+        return [*self.fields, self.clock] if self.clock else list(self.fields)
 
     def _columns(self, frame: pl.DataFrame) -> list[pl.Series]:
         own = dict(zip(frame.columns, frame, strict=True))
         found = {
             f.name: f.name if f.name in own else match_column(f.name, frame.columns)
-            for f in self.fields
+            for f in self.inputs
         }
         if missing := [name for name, match in found.items() if match is None]:
             raise InputError(f"the table lacks {quoted(missing)}, which the model reads.")
-        return [own[match] for match in found.values() if match]
+        return [own[match] for field in self.inputs if (match := found[field.name])]
 
     def matrix(self, frame: pl.DataFrame, reader: Reader) -> Floats:
         raw = self._columns(frame)
-        columns = reader.read(raw, [field.kind for field in self.fields])
-        for series, column, field in zip(raw, columns, self.fields, strict=True):
+        columns = reader.read(raw, [field.kind for field in self.inputs])
+        for series, column, field in zip(raw, columns, self.inputs, strict=True):
             check_strays(series, column, field.strays)
-            if (
-                frame.height >= _ROWS_TO_JUDGE
-                and field.share_unknown(column.values) > field.unknown_share + 0.5
-            ):
-                warnings.warn(
-                    f'most values in column "{field.name}" are blank, new or far from those in '
-                    "training. Check its spelling and its units; the scores may be wrong.",
-                    stacklevel=4,
-                )
-        return encode(self.fields, columns)
+            if frame.height >= _ROWS_TO_JUDGE and (change := _change(field, series, column.values)):
+                warnings.warn(f"{change}; the scores may be wrong.", stacklevel=4)
+        clock = columns.pop().values.alias(self.clock.name) if self.clock else None
+        return encode(self.fields, columns, clock)
 
     def logits(self, matrix: Floats, threads: int) -> Floats:
         if not len(matrix):
@@ -97,7 +101,7 @@ class Detector(NamedTuple):
         names, sign = [field.name for field in self.fields], 1 if self.positive else -1
         columns, raw = list(map(names.index, self.strengths)), self._columns(frame)
         values = {
-            place: tidy(as_text(raw[place])).fill_null("blank").to_list() for place in columns
+            place: tidy(as_written(raw[place])).fill_null("blank").to_list() for place in columns
         }
 
         def score(rows: Floats) -> Floats:
@@ -114,6 +118,7 @@ class Detector(NamedTuple):
         header, arrays = self.learner.to_record()
         description = {name: getattr(self, name) for name in _PLAIN} | {
             "fields": [field._asdict() for field in self.fields],
+            "clock": self.clock._asdict() if self.clock else None,
             "classes": store.pack_labels(self.classes),
             "slope": self.calibration.slope,
             "learner": header,
@@ -142,8 +147,32 @@ class Detector(NamedTuple):
             learner=LEARNERS[header["model"]].from_record(own, codes, outputs),
             calibration=Calibration(float(header["slope"]), record.take("offset", (outputs,))),
             typical=typical,
+            clock=Field(**header["clock"]) if header.get("clock") else None,
             **{name: header[name] for name in _PLAIN},
         )
+
+
+def _change(field: Field, raw: pl.Series, values: pl.Series) -> str | None:
+    """Say how a column is unlike that in training, if it is."""
+    if field.share_unknown(values) > field.unknown_share + 0.5:
+        return (
+            f'most values in column "{field.name}" are blank, new or far from those in '
+            "training. Check its spelling and its units"
+        )
+    if field.kind != "category":
+        return None
+    # Format 1 has only the larger share, which takes in blanks.
+    expected = field.unknown_share if field.new_share is None else field.new_share
+    new, allowed = field.is_new(values), min(1, _NEW_FACTOR * expected + _NEW_SHARE)
+    if not new.any() or bdtrc(new.sum() - 1, len(new), allowed) > _BY_CHANCE:
+        return None
+    counts = as_written(raw.filter(new)).alias("level").value_counts()
+    commonest = counts.sort("count", "level", descending=True)["level"].to_list()
+    return (
+        f'{new.mean():.0%} of the rows have a value in column "{field.name}" that the model does '
+        f"not know: {quoted(commonest, 3)}. Spell any that were renamed as in training, or fit "
+        "again"
+    )
 
 
 _PLAIN = ("model", "ids", "conventions", "positive", "threshold", "strengths")

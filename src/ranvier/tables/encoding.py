@@ -33,6 +33,8 @@ class Field(NamedTuple):
     """A number's range in training, widened."""
     unknown_share: float = 1.0
     """The share of training rows that were blank or of no listed level."""
+    new_share: float | None = None
+    """The share of later rows that can be expected to be of no listed level, blanks aside."""
 
     @classmethod
     def of(cls, name: str, column: Column) -> Self:
@@ -48,6 +50,10 @@ class Field(NamedTuple):
             numbers = column.values.drop_nulls().to_numpy().clip(-_LARGEST, _LARGEST)
             low, high = float(numbers.min()), float(numbers.max())
             field = field._replace(span=(2 * low - high, 2 * high - low))
+        if column.kind == "category":
+            # Levels that were seen once show how often another will turn up.
+            rare = field.is_new(column.values) | column.values.is_unique().to_numpy()
+            field = field._replace(new_share=float(rare.mean()))
         return field._replace(unknown_share=field.share_unknown(column.values))
 
     def _codes(self, keys: pl.Series) -> Array:
@@ -63,11 +69,15 @@ class Field(NamedTuple):
             .to_numpy()
         )
 
+    def is_new(self, keys: pl.Series) -> Array:
+        """Mark a category's values that are neither blank nor of a listed level."""
+        new: Array = (self._codes(keys) == len(self.levels)) & keys.is_not_null().to_numpy()
+        return new
+
     def share_unknown(self, values: pl.Series) -> float:
         """Return the share of values that are blank, new, or far outside the training range."""
         if self.kind == "category":
-            known = (self._codes(values) < len(self.levels)) & values.is_not_null().to_numpy()
-            return 1 - float(known.mean())
+            return float(np.mean(self.is_new(values) | values.is_null().to_numpy()))
         return 1 - int(
             values.clip(-_LARGEST, _LARGEST).is_between(self.span[0], self.span[1]).sum()
         ) / len(values)
@@ -76,22 +86,28 @@ class Field(NamedTuple):
     def width(self) -> int:
         return 4 if self.kind == "date" else 1
 
-    def features(self, values: pl.Series) -> list[Array]:
+    def features(self, values: pl.Series, clock: pl.Series | None) -> list[Array]:
         if self.kind == "category":
             return [self._codes(values)]
         numbers = values.to_numpy().clip(-_LARGEST, _LARGEST)
         if self.kind == "number":
             return [numbers]
         month = pl.from_epoch(values.cast(pl.Int64), "s").dt.month().to_numpy()
-        return [numbers / _DAY, month, (numbers // _DAY + 3) % 7, numbers % _DAY / 3600]
+        days = measured(self.name, values, clock).to_numpy().clip(-_LARGEST, _LARGEST) / _DAY
+        return [days, month, (numbers // _DAY + 3) % 7, numbers % _DAY / 3600]
 
 
-def encode(fields: Sequence[Field], columns: Sequence[Column]) -> Floats:
+def measured(name: str, dates: pl.Series, clock: pl.Series | None) -> pl.Series:
+    """Count from each row's own time: later rows repeat such gaps, but not the dates."""
+    return dates if clock is None or clock.name == name else dates - clock
+
+
+def encode(fields: Sequence[Field], columns: Sequence[Column], clock: pl.Series | None) -> Floats:
     """Return [rows, features], with NaN for a blank number and a code for each category."""
     parts = [
         part
         for field, column in zip(fields, columns, strict=True)
-        for part in field.features(column.values)
+        for part in field.features(column.values, clock)
     ]
     return pl.DataFrame([part.astype(float, copy=False) for part in parts], orient="col").to_numpy(
         order="c", writable=True

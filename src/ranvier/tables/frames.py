@@ -39,6 +39,15 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.dt.to_string("polars") if values.dtype == pl.Duration else values.cast(pl.String)
 
 
+def as_written(values: pl.Series) -> pl.Series:
+    """Spell values as a person would: 113 and 2025-03-05, with no needless zeros."""
+    text = as_text(values)
+    if values.dtype.is_float():
+        return text.str.strip_suffix(".0")
+    text = text.str.replace(r"(\d\d:\d\d:\d\d)\.0+\b", "$1")
+    return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+
+
 def _is_missing(cell: Any) -> bool:
     return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
 

@@ -11,6 +11,10 @@ from ranvier.tables.frames import as_series, quoted
 from ranvier.tables.spellings import level_keys, tidy
 
 MOST_CLASSES = 1_000
+TO_TWO_CLASSES = (
+    'To detect one class, blank any label that means "not known yet", which leaves its rows out, '
+    "and give all other classes one label."
+)
 _FEW_CLASSES = 20
 
 
@@ -90,13 +94,18 @@ def class_places(labels: pl.Series, classes: Array) -> tuple[Integers, list[Any]
     return by_row.to_numpy(), unknown
 
 
+def needs_two_classes(target: Target) -> str:
+    return (
+        f"needs two classes, but {target.name} has {len(target.classes):,}: "
+        f"{quoted(target.classes.tolist(), 5)}. {TO_TWO_CLASSES}"
+    )
+
+
 def positive_place(target: Target, positive: Any) -> int | None:
     """Return the class of interest: the one named or, of two, the rarer."""
     if len(target.classes) > 2:
         if positive is not None:
-            raise InputError(
-                f"`positive` needs two classes; {target.name} has {len(target.classes)}."
-            )
+            raise InputError(f"`positive` {needs_two_classes(target)}")
         return None
     if positive is None:
         return int(np.sum(target.labels == 1) <= np.sum(target.labels == 0))

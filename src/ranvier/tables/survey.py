@@ -34,6 +34,8 @@ class Survey(NamedTuple):
     originals: Array
     """Marks the rows that are not mere copies of an earlier one."""
     notes: list[str]
+    clock: Column | None
+    """The rows' own time, if other dates are to be measured from it."""
 
 
 def survey(
@@ -105,8 +107,20 @@ def survey(
         )
     excluded = {name: reasons[name] for name in names if name in reasons}
     ids_in_order, originals = [n for n in names if n in ids], pl.Series(copies).is_first_distinct()
+    origin = (
+        columns[clock] if clock and clock not in drop and columns[clock].kind == "date" else None
+    )
     return Survey(
-        used, excluded, ids_in_order, keep, places, by_time, split, originals.to_numpy(), notes
+        used,
+        excluded,
+        ids_in_order,
+        keep,
+        places,
+        by_time,
+        split,
+        originals.to_numpy(),
+        notes,
+        origin,
     )
 
 

@@ -1,6 +1,7 @@
 """`predict` and `evaluate`: a saved model on new rows."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -9,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from ranvier.arrays import Array, Floats, Integers
+from ranvier.data.headers import column_names
 from ranvier.data.preparation import raw_items
 from ranvier.data.soft_labels import read_soft_labels
 from ranvier.data.sources import is_table, rows_to_predict, scoring_rows
 from ranvier.errors import InputError
 from ranvier.inputs import class_indices
-from ranvier.metrics import Predictions, figures, redundancy
+from ranvier.metrics import Predictions, counted, figures, redundancy
 from ranvier.readout import answer_columns
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
@@ -71,6 +73,7 @@ def network_predictions(model: Any, X: Array, y: Array) -> Predictions:
 def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) -> Predictions:
     """Rows without a label are left out."""
     from ranvier.tables.audit import group_numbers
+    from ranvier.tables.decisions import costs
     from ranvier.tables.frames import find_column, match_column
     from ranvier.tables.labels import class_places, natural
 
@@ -81,7 +84,9 @@ def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) 
     found = _predictions(model, truth[truth >= 0], list(map(str, unseen)), chosen, probability)
     ids = (match_column(name, frame.columns) for name in model.detector_.ids)
     groups = (group_numbers(frame[name].filter(truth >= 0)) for name in ids if name)
-    return found._replace(redundancy=max((redundancy(g, found.truth) for g in groups), default=1))
+    return found._replace(
+        redundancy=max((redundancy(g, found.truth) for g in groups), default=1), costs=costs(model)
+    )
 
 
 def _open(
@@ -99,7 +104,7 @@ def _open(
         return model, iter([as_table(scoring_rows(data))]), ARRAY_TARGET
     from ranvier.data.tables import scoring_batches
 
-    expected = [field.name for field in model.detector_.fields]
+    expected = [field.name for field in model.detector_.inputs]
     return model, scoring_batches(data, expected, options.sheet), options.target or model.target_
 
 
@@ -118,22 +123,31 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
             f"Its behavioural difference from the {'soft ' * bool(source)}labels, a KL divergence "
             f"of outputs, is {test['behavioural_difference']:.4f}."
         )
-        return [*verdict(test, detects=False), difference], {"test": test}
+        return [*verdict(test, detects=False, row="row"), difference], {"test": test}
     if "soft_labels" in typed:
         raise InputError("`soft_labels` applies to networks on arrays or files.")
     if not target:
         raise InputError("the model does not know its column of labels. Name it with `target`.")
+    from ranvier.tables.classifier import unlabelled_note
+
     frame = pl.concat(batches)
     test = figures(table_predictions(model, frame, target))
-    unlabelled = frame.height - test["rows"]
-    notes = [f"{unlabelled:,} rows without a label were left out."] * bool(unlabelled)
+    notes = unlabelled_note(frame.height - test["rows"])
     summary = {"excluded": model.excluded_, "cross_validation": model.cross_validation_}
-    return verdict(test, detects=True) + notes, summary | {"notes": notes, "test": test}
+    sentences = verdict(test, detects=True, budget=model.alert_budget, row="row")
+    return sentences + notes, summary | {"notes": notes, "test": test}
 
 
-def predict(path: Path, data: str, typed: Mapping[str, str]) -> Iterator[pl.DataFrame]:
-    """Yield the answers in the order of the rows."""
+def predict(
+    path: Path, data: str, typed: Mapping[str, str], *, alerts: bool
+) -> Iterator[pl.DataFrame]:
+    """Yield the answers in the order of the rows, or only the `alerts`."""
     model, batches, _ = _open(path, data, typed)
+    if alerts:
+        if batches is None or model.positive_ is None:
+            raise InputError("`alerts` needs a model that was fitted on a table of two classes.")
+        yield _ranked_alerts(model.explain_batches(batches))
+        return
     if batches is not None:
         yield from model.explain_batches(batches)
         return
@@ -152,6 +166,22 @@ def predict(path: Path, data: str, typed: Mapping[str, str]) -> Iterator[pl.Data
         yield pl.DataFrame(names + answers)
 
 
+def _ranked_alerts(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Each gets its row's number, as a table need have no ID."""
+    parts, first = [], 1
+    for batch in batches:
+        numbered = batch.with_row_index(column_names([*batch.columns, "row"])[-1], first)
+        parts.append(numbered.drop_nulls("reasons"))
+        first += batch.height
+    return pl.concat(parts).sort("probability", descending=True, maintain_order=True)
+
+
+def _counts(answers: pl.DataFrame) -> dict[str, int]:
+    """Only a detector's answers end in reasons, and only its alerts have any."""
+    alerts = {"alerts": answers["reasons"].count()} if answers.columns[-1] == "reasons" else {}
+    return {"rows": answers.height} | alerts
+
+
 def _as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
@@ -161,17 +191,25 @@ def _as_text(cells: pl.Series) -> pl.Series:
     return ("'" + cells).zip_with(runs.fill_null(False), cells)
 
 
-def write_csv(batches: Iterable[pl.DataFrame], stream: TextIO) -> int:
-    """Return the number of rows."""
-    rows = 0
+def write_csv(batches: Iterable[pl.DataFrame], stream: TextIO) -> dict[str, int]:
+    """Return the number of rows and, for a detector, of alerts."""
+    counts: Counter[str] = Counter()
     for number, batch in enumerate(batches):
         names = _as_text(pl.Series(batch.columns))
         safe = pl.DataFrame(dict(zip(names, map(_as_text, batch), strict=True)))
         stream.write(safe.write_csv(include_header=not number))
-        rows += batch.height
-    return rows
+        counts.update(_counts(batch))
+    return dict(counts)
+
+
+def written(counts: Mapping[str, int], *, alerts: bool) -> str:
+    """Put `write_csv`'s counts in words."""
+    if alerts:
+        return counted(counts["alerts"], "alert")
+    among = f" ({counted(counts['alerts'], 'alert')})" if "alerts" in counts else ""
+    return counted(counts["rows"], "prediction") + among
 
 
 def as_json(batches: Iterable[pl.DataFrame]) -> dict[str, Any]:
     answers = pl.concat(batches).with_columns(pl.selectors.temporal().cast(pl.String))
-    return {"rows": answers.height, "columns": answers.fill_nan(None).to_dict(as_series=False)}
+    return _counts(answers) | {"columns": answers.fill_nan(None).to_dict(as_series=False)}

@@ -40,7 +40,7 @@ def run(
     page = Page(
         "A detector" if model.positive_ is not None else "A classifier",
         [
-            *(verdict(scores, detects=True) if scores else [UNTESTED]),
+            *(verdict(scores, detects=True, budget=model.alert_budget) if scores else [UNTESTED]),
             *sections.findings(model, ablation),
         ],
         _sections(model, predictions, scores),
