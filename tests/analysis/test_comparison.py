@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from samples import payments
+from sklearn.metrics import average_precision_score
 
-from ranvier import NeuralClassifier, compare
+from ranvier import InputError, NeuralClassifier, TableClassifier, compare
 
 QUICK = ["--model", "neural", "--hidden", 16, "--epochs", 10, "--force", "--json"]
 
@@ -64,6 +66,38 @@ def test_a_rare_class_is_judged_by_average_precision(ranvier):
     assert (result["measure"], result["best"]) == ("average_precision", "drop=age")
 
 
+def test_a_tie_has_no_winner(ranvier):
+    payments(600).write_csv("t.csv")
+    options = ["compare", "t.csv", "--target", "fraud", "--model", "logistic", "--seeds", 2]
+    options += ["--folds", 2, "--vary", "dates=dmy,mdy", "--force"]
+    assert ranvier(*options, "--json").json["best"] is None
+    out = ranvier(*options).out
+    assert "None is best: dates=dmy and dates=mdy tie" in out
+    assert "  best" not in out
+
+
+def test_the_target_may_be_a_column_name():
+    spelt = pl.col("fraud").replace_strict({0: "no", 1: "yes"})
+    train = payments(600).with_columns(pl.when(pl.col("hour") != 12).then(spelt)).to_pandas()
+    test = payments(seed=1)
+    shouted = test.with_columns(spelt.str.to_uppercase())
+    models = {"l1": TableClassifier(model="logistic", folds=2)}
+    measure, [entry] = compare(models, train, "fraud", seeds=2, test=(shouted, "fraud"))
+    model = entry.runs[0].model
+    assert (measure, model.classes_.tolist()) == ("average_precision", ["no", "yes"])
+    expected = average_precision_score(test["fraud"], model.predict_proba(test)[:, 1])
+    assert entry.runs[0].scores["test"] == pytest.approx(expected)
+
+
+def test_a_model_that_cannot_fit_itself_is_refused(digits):
+    class Module:
+        def forward(self, x):
+            return x
+
+    with pytest.raises(InputError, match='model "own" is a Module'):
+        compare({"own": Module()}, *digits[:2])
+
+
 @pytest.mark.parametrize(
     ("vary", "cause"),
     [
@@ -71,6 +105,7 @@ def test_a_rare_class_is_judged_by_average_precision(ranvier):
         ("epochs=1,many", "--epochs must be a whole number"),
         ("init", "needs values"),
         ("test-size=0.1,0.2", "same rows"),
+        ("alert-budget=0.01,0.05", "only the threshold"),
         ("resample=smote", "--resample does not apply"),
     ],
 )

@@ -15,6 +15,7 @@ from ranvier.options import SHARE, Option, whole
 from ranvier.splits import as_seed, hold_out, spread_rows
 
 _RARE_SHARE, _GROUPS = 0.25, 20
+_TIE = 1e-12
 
 type Rows = tuple[Any, Any]
 
@@ -55,6 +56,11 @@ class Comparison(NamedTuple):
     entries: Sequence[Entry]
     """The best on the validation rows first. Models that ever diverged come last."""
 
+    @property
+    def tied(self) -> list[str]:
+        """The models that share the top score, if several do. None of them is the best."""
+        return [e.name for e in self.entries if e.behind is not None and e.behind < _TIE]
+
 
 def compare(
     models: Mapping[str, Any],
@@ -70,18 +76,18 @@ def compare(
     """Train each named classifier `seeds` times, from its own `random_state` up, through joblib.
 
     `validation` is a share of the rows to hold out, or rows (X, y). `test` rows are scored and
-    take no part in the ranking.
+    take no part in the ranking. In a table, any `y` may be the name of the column of labels.
     """
     Option(whole(2, 1_000), "").check("seeds", seeds)
     if not models:
         raise InputError("there are no models to compare.")
-    parts = {"training": (X, y)}
-    if not isinstance(validation, tuple):
-        Option(SHARE, "").check("validation", validation)
-        kept, held = hold_out(np.asarray(y), validation, 0)
-        parts["training"] = take_rows(X, kept), take_rows(y, kept)
-        validation = take_rows(X, held), take_rows(y, held)
-    parts |= {"validation": validation} | ({"test": test} if test else {})
+    for name, model in models.items():
+        if not all(hasattr(model, method) for method in ("get_params", "fit", "predict")):
+            raise InputError(
+                f'model "{name}" is a {type(model).__name__}; compare takes classifiers with '
+                "scikit-learn's get_params, fit and predict, such as NeuralClassifier."
+            )
+    parts = split_parts(next(iter(models.values())), X, y, validation, test)
     classes, counts = np.unique_counts(np.asarray(parts["training"][1]))
     is_rare = len(classes) == 2 and counts.min() < _RARE_SHARE * counts.sum()
     rare = classes[counts.argmin()] if is_rare else None
@@ -102,6 +108,49 @@ def compare(
         finished = [run for run in runs[place * seeds :][:seeds] if run]
         entries.append(Entry(name, finished, seeds - len(finished)))
     return Comparison("average_precision" if is_rare else "accuracy", _ranked(entries))
+
+
+def split_parts(
+    model: Any, X: Any, y: Any, validation: Rows | float, test: Rows | None
+) -> dict[str, Rows]:
+    """Return the rows for "training", "validation" and any "test", with their labels as values."""
+    parts = {"training": (X, y)}
+    if not isinstance(validation, tuple):
+        Option(SHARE, "").check("validation", validation)
+        if isinstance(y, str):
+            from ranvier.tables.classifier import TableClassifier
+            from ranvier.tables.frames import as_frame
+
+            splitter = model if isinstance(model, TableClassifier) else TableClassifier()
+            X = as_frame(X)
+            parts["training"], validation = (
+                (X[rows], y) for rows in splitter.split_rows(X, y, validation)
+            )
+        else:
+            parts["training"], validation = (
+                (take_rows(X, rows), take_rows(y, rows))
+                for rows in hold_out(np.asarray(y), validation, 0)
+            )
+    parts |= {"validation": validation} | ({"test": test} if test else {})
+    if any(isinstance(labels, str) for _, labels in parts.values()):
+        return _with_labels_read(parts)
+    return parts
+
+
+def _with_labels_read(parts: Mapping[str, Rows]) -> dict[str, Rows]:
+    """Read them as `TableClassifier.fit` does: one spelling for each class, and no blanks."""
+    from ranvier.tables.classifier import with_labels
+    from ranvier.tables.labels import class_places, read_target
+
+    _, column, name = with_labels(*parts["training"])
+    classes = read_target(column, f'column "{name}"' if name else "y").classes
+
+    def read(X: Any, y: Any) -> Rows:
+        frame, labels, _ = with_labels(X, y)
+        places, unseen = class_places(labels, classes)
+        return frame.filter(places >= 0), np.array([*classes, *unseen])[places[places >= 0]]
+
+    return {part: read(*rows) for part, rows in parts.items()}
 
 
 def take_rows(X: Any, rows: Integers) -> Any:
@@ -163,4 +212,7 @@ def _ranked(entries: list[Entry]) -> list[Entry]:
         )
         return entry._replace(behind=behind, margin=margin)
 
-    return [best, *map(measured, others)]
+    others = list(map(measured, others))
+    # In a tie, the first is no more the best than the next.
+    is_tie = any(entry.behind is not None and entry.behind < _TIE for entry in others)
+    return [measured(best) if is_tie else best, *others]

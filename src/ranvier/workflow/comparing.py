@@ -10,7 +10,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from ranvier.analysis.comparison import Comparison, Rows, compare
+from ranvier.analysis.comparison import Comparison, Rows, compare, split_parts
 from ranvier.arrays import Floats
 from ranvier.data.sources import is_table
 from ranvier.errors import InputError
@@ -21,9 +21,10 @@ from ranvier.options import flag, options_of
 from ranvier.report import comparison as sections
 from ranvier.report import plots
 from ranvier.report.page import Page, Picture
+from ranvier.tables.decisions import DECISION_OPTIONS
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.parts import array_parts, table_parts
-from ranvier.workflow.settings import FitOptions, Settings, resolve
+from ranvier.workflow.settings import FitOptions, resolve
 
 _MOST_MODELS, _MOST_BOUNDARIES, _DRAWN_ROWS = 1_000, 12, 1_000
 _VALIDATION_SIZE = 0.2
@@ -48,6 +49,11 @@ def variants(vary: Sequence[str]) -> dict[str, dict[str, str]]:
             raise InputError(f'`vary` names "{word}", which is not an option.{"".join(hints)}')
         if _NAMES[word] in ("target", "test_size", "sheet", "unlabelled", "soft_labels"):
             raise InputError(f"`vary` cannot change {word}: models are compared on the same rows.")
+        if _NAMES[word] in DECISION_OPTIONS:
+            raise InputError(
+                f"`vary` cannot judge {word}, which moves only the threshold. The report of fit "
+                "shows the precision and recall that each threshold would give."
+            )
         listed = [value.strip() for value in values.split(";" if ";" in values else ",")]
         if not any(listed):
             raise InputError(f"`vary` needs values for {word}, such as init=zeros,he.")
@@ -91,7 +97,12 @@ def run(
     first = next(iter(every.values()))
     validation: Rows | float = _VALIDATION_SIZE
     if table:
-        train, validation, testing = _table_rows(data, test, first)
+        model = first.estimator()
+        frame, held, target = table_parts(model, data, test, first.fit)
+        parts = split_parts(
+            model, frame, target, validation, None if held is None else (held, target)
+        )
+        train, validation, testing = parts["training"], parts["validation"], parts.get("test")
     else:
         seed = first.estimator().random_state
         train, testing, _, extras = array_parts(data, test, first.fit, seed)
@@ -106,33 +117,11 @@ def run(
         n_jobs=first.estimator().n_jobs,
         progress=lambda done, runs: progress(done, runs, f"run {done} of {runs}"),
     )
-    page = sections.page(result, _boundaries(result, *train))
-    return page, sections.summary(result)
-
-
-def _table_rows(data: str, test: str | None, settings: Settings) -> tuple[Rows, Rows, Rows | None]:
-    """Return the training, validation and test rows, split as `fit` splits."""
-    from ranvier.tables.frames import find_column
-    from ranvier.tables.labels import class_places, natural, read_target
-
-    model = settings.estimator()
-    train, testing, target = table_parts(model, data, test, settings.fit)
-    kept, held = model.split_rows(train, target, _VALIDATION_SIZE)
-    classes = read_target(
-        natural(train[find_column(target, train.columns, "the target")]), target
-    ).classes
-
-    def labelled(frame: Any) -> Rows:
-        labels = frame[find_column(target, frame.columns, "the labels")]
-        places, unseen = class_places(natural(labels), classes)
-        rest = frame.select(column for column in frame if column.name != labels.name)
-        return rest.filter(places >= 0), np.array([*classes, *unseen])[places[places >= 0]]
-
-    return (
-        labelled(train[kept]),
-        labelled(train[held]),
-        None if testing is None else labelled(testing),
-    )
+    page, summary = sections.page(result, _boundaries(result, *train)), sections.summary(result)
+    if result.tied:
+        tie = f"None is best: {' and '.join(result.tied)} tie on the validation rows."
+        return page._replace(verdict=[tie]), summary | {"best": None}
+    return page, summary
 
 
 def _boundaries(result: Comparison, X: Any, y: Any) -> list[Picture]:
