@@ -150,3 +150,66 @@ def test_modules_as_people_write_them(build, causes, digits):
 def test_labels_that_do_not_fit_are_refused(y, digits):
     with pytest.raises(InputError, match="a class number for each of 10 rows"):
         check_health(perceptron(), digits[0][:10], y)
+
+
+def stack(depth, unit, *ending):
+    hidden = [part for _ in range(depth) for part in (nn.Linear(64, 64), unit())]
+    return nn.Sequential(*hidden, nn.Linear(64, 10), *ending)
+
+
+def initialised(module, fill):
+    for name, weights in module.named_parameters():
+        (nn.init.zeros_ if "bias" in name else fill)(weights)
+    return module
+
+
+class Residual(nn.Module):
+    """The branch ends in a part that starts at zero."""
+
+    def __init__(self, last):
+        super().__init__()
+        self.branch = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), initialised(last, nn.init.zeros_))
+        self.last = nn.Linear(64, 10)
+
+    def forward(self, x):
+        return self.last(x + self.branch(x))
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: stack(1, nn.ReLU, nn.Softmax(1)), "ends in a softmax"),
+        (lambda: stack(1, nn.ReLU, nn.ReLU()), "ends in a ReLU"),
+        (lambda: stack(1, nn.ReLU).requires_grad_(False), "Frozen parameters"),
+        (lambda: initialised(stack(10, nn.Sigmoid), nn.init.kaiming_normal_), "its 10 sigmoids"),
+        (lambda: stack(20, nn.ReLU), "kaiming_normal_"),
+        (lambda: initialised(stack(2, nn.Sigmoid), nn.init.zeros_), "neurons of module[0] start"),
+        (lambda: stack(1, nn.ReLU, nn.LogSoftmax(1)), None),
+        (lambda: stack(8, nn.ReLU), None),
+        (lambda: stack(4, nn.Sigmoid), None),
+        (lambda: Residual(nn.Linear(64, 64)), None),
+        (lambda: Residual(nn.BatchNorm1d(64)), None),
+    ],
+)
+def test_common_slips_are_named_and_sound_designs_are_not(build, words, digits):
+    found = check_health(build(), digits[0].reshape(-1, 64) / 16, digits[1])
+    assert [words in str(finding) for finding in found] == [True] if words else not found
+
+
+def test_layers_in_a_plain_list_are_named(digits):
+    module = Written(torch.relu)
+    module.aliases = [module.first]
+    assert check_health(module, digits[0] / 4, digits[1]) == []
+    module.extra = [nn.Linear(32, 32)]
+    [finding] = check_health(module, *digits[:2])
+    assert "module.extra keeps layers in a plain list" in finding.evidence
+    with pytest.raises(InputError, match=r"module\.extra .* nn\.ModuleList"):
+        check_gradients(module, *digits[:2])
+
+
+@pytest.mark.parametrize("check", [check_health, check_gradients])
+def test_a_missing_value_is_refused_by_its_row(check):
+    X = np.ones((1_000, 64))
+    X[701, 5] = np.nan
+    with pytest.raises(InputError, match=r"X\[701\] has a NaN"):
+        check(perceptron(), X, np.arange(1_000) % 10)

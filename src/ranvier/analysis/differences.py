@@ -40,10 +40,13 @@ class GradientReport(NamedTuple):
         return self.passed
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"{name}: {'FAULTY' if not passed else 'ok' if checked else 'not checked'}, error "
-            f"{error:.1e} on {checked:,} coordinates, {set_aside:,} set aside"
-            for name, passed, error, checked, set_aside in self.parameters
+        return (
+            "\n".join(
+                f"{name}: {'FAULTY' if not passed else 'ok' if checked else 'not checked'}, error "
+                f"{error:.1e} on {checked:,} coordinates, {set_aside:,} set aside"
+                for name, passed, error, checked, set_aside in self.parameters
+            )
+            or "no parameter requires a gradient, so none was checked"
         )
 
 

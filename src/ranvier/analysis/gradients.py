@@ -45,7 +45,8 @@ def check_gradients(
     form of `parameters`, or is a function that returns that. NumPy's global generator is reset
     before each call, which freezes dropout that draws from it.
 
-    A parameter with more than `coordinates` values is sampled.
+    A parameter with more than `coordinates` values is sampled. The `tolerance` is widened by the
+    loss's own rounding, so a tiny gradient may pass with a larger relative error.
     """
     Option(POSITIVE, "").check("epsilon", epsilon)
     Option(POSITIVE, "").check("tolerance", tolerance)

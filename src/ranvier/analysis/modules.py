@@ -1,8 +1,8 @@
-"""The gradient check and the vitals of PyTorch modules: a user's own, or an estimator's."""
+"""The gradient check of PyTorch modules: a user's own, or an estimator's."""
 
 import copy
 import functools
-import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,15 +14,14 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from ranvier.analysis.differences import GradientReport, ParameterCheck, Probe
-from ranvier.analysis.vitals import SURE, LayerVitals, Vitals, feature_sizes, root_mean_square
 from ranvier.data.recordings import Recordings
 from ranvier.errors import InputError
 from ranvier.networks.backend import Batches, OptimizerState
-from ranvier.networks.torch.modules import LIF, LocalLayer, Step
+from ranvier.networks.torch.modules import LIF, Step
 from ranvier.networks.torch.trainer import Trainer
 from ranvier.networks.training import Start
 
-_CHECKED_ROWS, _WATCHED_ROWS = 8, 256
+_CHECKED_ROWS = 8
 
 
 def _check(
@@ -56,10 +55,37 @@ def _exact(module: nn.Module) -> nn.Module:
     return module
 
 
-def _own_copy(module: nn.Module, X: Any, y: Any, rows: int) -> tuple[nn.Module, Tensor, Any]:
+def spelt(name: str) -> str:
+    """Write a part's dotted name as Python reaches it, such as module.blocks[0]."""
+    return re.sub(r"\.(\d+)\b", r"[\1]", f"module.{name}".rstrip("."))
+
+
+def unregistered(module: nn.Module) -> str | None:
+    """Say where layers lie in a plain container, out of sight of `parameters()`."""
+    known = set(module.parameters())
+
+    def hides(value: Any) -> bool:
+        if isinstance(value, dict | list | tuple | set):
+            return any(map(hides, value.values() if isinstance(value, dict) else value))
+        return isinstance(value, nn.Module) and not known.issuperset(value.parameters())
+
+    for name, part in module.named_modules():
+        for attribute, value in vars(part).items():
+            if hides(value):
+                return (
+                    f"{spelt(name)}.{attribute} keeps layers in a plain {type(value).__name__}, "
+                    "so no optimiser sees their weights"
+                )
+    return None
+
+
+def own_copy(module: nn.Module, X: Any, y: Any, rows: int) -> tuple[nn.Module, Tensor, Any]:
     """Return the module in float64 on the CPU, and some rows. A loss function gets all of them."""
     x = X.detach().cpu() if isinstance(X, Tensor) else torch.tensor(np.asarray(X))
     x = x.double() if x.is_floating_point() or x.dtype == torch.uint8 else x
+    if not (is_finite := x.isfinite()).all():
+        row = int((~is_finite).nonzero()[0, 0])
+        raise InputError(f"X[{row}] has a NaN or infinite value. Fill it in, or drop the row.")
     if not callable(y):
         taken = torch.linspace(0, len(x) - 1, min(rows, len(x))).long()
         x, y = x[taken], _labels(y, len(x))[taken]
@@ -67,9 +93,9 @@ def _own_copy(module: nn.Module, X: Any, y: Any, rows: int) -> tuple[nn.Module, 
 
 
 class _InFloat64(TorchFunctionMode):
-    """Keeps a module's own casts from undoing float64, and shows `watch` each ReLU's output."""
+    """Keeps a module's own casts from undoing float64, and shows `watch` each call's result."""
 
-    def __init__(self, watch: Callable[[Tensor], None] | None) -> None:
+    def __init__(self, watch: Callable[[str, Any], None] | None) -> None:
         super().__init__()
         self._watch = watch
 
@@ -78,20 +104,20 @@ class _InFloat64(TorchFunctionMode):
     ) -> Any:
         name = getattr(function, "__name__", "")
         result = (Tensor.double if name == "float" else function)(*arguments, **options or {})
-        if self._watch and name in ("relu", "relu_"):
-            self._watch(result)
+        if self._watch:
+            self._watch(name.rstrip("_"), result)
         is_single = isinstance(result, Tensor) and result.dtype == torch.float32
         return result.double() if is_single else result
 
 
-def _run(module: nn.Module, x: Tensor, watch: Callable[[Tensor], None] | None = None) -> Any:
+def run(module: nn.Module, x: Tensor, watch: Callable[[str, Any], None] | None = None) -> Any:
     """The same seed freezes dropout."""
     with torch.random.fork_rng(devices=[]), _InFloat64(watch):
         torch.default_generator.manual_seed(0)
         return module(x.clone())
 
 
-def _logits(output: Any, labels: Tensor) -> Tensor:
+def logits_of(output: Any, labels: Tensor) -> Tensor:
     logits = output.logits if isinstance(output, Step) else output
     if not isinstance(logits, Tensor) or logits.ndim > 2 or len(logits) != len(labels):
         raise InputError("the module must return logits [rows, classes], unless y is a function.")
@@ -102,17 +128,19 @@ def _logits(output: Any, labels: Tensor) -> Tensor:
     return logits
 
 
-def _loss(output: Any, y: Any) -> Tensor:
-    return y(output) if callable(y) else functional.cross_entropy(_logits(output, y), y)
+def loss_of(output: Any, y: Any) -> Tensor:
+    return y(output) if callable(y) else functional.cross_entropy(logits_of(output, y), y)
 
 
 def check_module(module: nn.Module, X: Any, y: Any, probe: Probe) -> GradientReport:
-    module, x, y = _own_copy(module, X, y, _CHECKED_ROWS)
+    if fault := unregistered(module):
+        raise InputError(f"{fault}. Use nn.ModuleList or nn.ModuleDict.")
+    module, x, y = own_copy(module, X, y, _CHECKED_ROWS)
     trained = (
         (name, each) for name, each in _exact(module).named_parameters() if each.requires_grad
     )
     return GradientReport(
-        [_check(name, each, lambda: _loss(_run(module, x), y), probe) for name, each in trained]
+        [_check(name, each, lambda: loss_of(run(module, x), y), probe) for name, each in trained]
     )
 
 
@@ -134,60 +162,3 @@ def check_estimator(start: Start, probe: Probe) -> GradientReport:
             yield _check(name, parameter, functools.partial(loss, place), probe)
 
     return GradientReport(list(checks()))
-
-
-def module_vitals(module: nn.Module, X: Any, y: Any) -> tuple[Vitals, bool]:
-    """Return the vitals at the start, and whether it spikes.
-
-    A layer begins at each module that has a matrix of weights. Any ReLU or LIF after it counts.
-    """
-    module, x, y = _own_copy(module, X, y, _WATCHED_ROWS)
-    layers: dict[nn.Module, LayerVitals] = {}
-    sums: dict[nn.Module, Tensor] = {}
-    current: list[nn.Module] = []
-    thresholds = [part.constants.threshold for part in module.modules() if isinstance(part, LIF)]
-
-    def record(part: Any, _: Any, output: Any) -> None:
-        if getattr(getattr(part, "weight", None), "ndim", 0) > 1:
-            current.append(part)
-            if part not in layers:
-                sums[part], weights = output, part.weight.flatten(1)
-                is_symmetric = len(weights) > 1 and bool((weights == weights[:1]).all())
-                size = root_mean_square(output.detach().numpy())
-                layers[part] = LayerVitals(is_symmetric, size, firing=0.5, dead=0)
-        elif isinstance(part, LIF):
-            note_firing(output.spikes)
-
-    def note_firing(sent: Tensor) -> None:
-        fired = sent > 0
-        alive = fired.movedim(1 if fired.ndim > 3 else -1, 0).flatten(1).any(1)
-        if current:
-            layers[current[-1]] = layers[current[-1]]._replace(
-                firing=fired.double().mean().item(), dead=1 - alive.double().mean().item()
-            )
-
-    trained = {part for part in module.modules() if any(p.requires_grad for p in part.parameters())}
-    for part in module.requires_grad_().modules():
-        part.register_forward_hook(record)
-    output = _run(module, x, None if thresholds else note_firing)
-    loss, errors = _loss(output, y), []
-    if sums and loss.requires_grad and all(each.requires_grad for each in sums.values()):
-        slopes = torch.autograd.grad(loss, list(sums.values()), materialize_grads=True)
-        errors = [float(slope.norm()) for slope in slopes]
-    # No error is meant to reach a frozen layer, or one that learns from its own head.
-    is_local = any(isinstance(part, LocalLayer) for part in module.modules())
-    shares = [
-        1.0 if is_local or part not in trained else error / errors[-1]
-        for part, error in zip(sums, errors[:-1], strict=False)
-        if errors[-1]
-    ]
-    sure = (
-        0.0
-        if callable(y)
-        else (_logits(output, y).softmax(1).amax(1) > SURE).double().mean().item()
-    )
-    sizes = feature_sizes(x.numpy()) if x.is_floating_point() else np.empty(0)
-    hidden = list(layers.values())[:-1]
-    return Vitals(sizes, max(thresholds, default=0), hidden, shares, sure, math.nan, 0), bool(
-        thresholds
-    )

@@ -17,6 +17,8 @@ from ranvier.readout import log_probabilities
 
 _WATCHED_POTENTIALS, _MOST_WATCHED_ROWS = 2**21, 256
 _TRIAL_UPDATES, _TRIAL_ROWS, _TRIAL_PRODUCTS = 120, 4_096, 2**35
+# However small an update is, it takes about as long as this many products.
+_LEAST_PRODUCTS = 2**20
 SURE = 0.999
 
 
@@ -47,6 +49,8 @@ class Vitals(NamedTuple):
     """The trial's largest relative change in a layer, times the trials in a whole run."""
     learnt: float = 0.0
     """The share of a guess's log loss that the trial removes, with no penalty or dropout."""
+    names: Sequence[str] = ()
+    """What a user's module calls its hidden layers."""
 
 
 def root_mean_square(values: Array) -> float:
@@ -104,6 +108,13 @@ def _trial(start: Start, length: int) -> tuple[Start, int]:
 
 def _planned_updates(start: Start) -> int:
     return start.plan.epochs * math.ceil(len(start.examples.X) / start.recipe.batch_size)
+
+
+def is_brief(start: Start) -> bool:
+    """Whether the whole run costs no more than a large network's trial."""
+    steps = steps_of(start.network.dynamics.steps, start.examples.X).mean()
+    products = max(_LEAST_PRODUCTS, start.network.size * start.recipe.batch_size * steps)
+    return start.backend.name == "numba" and products * _planned_updates(start) <= _TRIAL_PRODUCTS
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ranvier.analysis.health import Finding
+from ranvier.analysis.symptoms import Finding
 from ranvier.arrays import Array
 from ranvier.metrics import Predictions
 from ranvier.networks.classifier import LayerScore, NetworkClassifier
@@ -45,26 +45,27 @@ def layers_section(layers: Sequence[LayerScore], accuracy: float, *, spiking: bo
         [f"hidden {number}", f"{layer.width:,}", bar(layer.firing_share), bar(layer.accuracy)]
         for number, layer in enumerate(layers, 1)
     ]
-    return Section(
-        "Layers",
-        "Under the local rule each hidden layer has its own head, whose accuracy shows what that "
-        f"layer has learnt. {'Firing is' if spiking else 'Active is'} the share of its neurons "
-        f"that send a value{' at a step' * spiking}.",
-        [
-            Table(
-                ["layer", "neurons", "firing" if spiking else "active", "accuracy"],
-                [*rows, ["output", "", "", bar(accuracy)]],
-            )
-        ],
+    text = (
+        f"{'Firing' if spiking else 'Active'} is the share of a layer's neurons that send a "
+        f"value{' at a step' * spiking}."
     )
+    columns = ["layer", "neurons", "firing" if spiking else "active"]
+    if all(layer.accuracy is None for layer in layers):
+        return Section("Layers", text, [Table(columns, [row[:-1] for row in rows])])
+    text += (
+        " Under the local rule each hidden layer has its own head, whose accuracy shows what that "
+        "layer has learnt."
+    )
+    table = Table([*columns, "accuracy"], [*rows, ["output", "", "", bar(accuracy)]])
+    return Section("Layers", text, [table])
 
 
 def health_section(findings: Sequence[Finding]) -> Section:
     if not findings:
-        return Section("Health", "Nothing was amiss at its start or in its first updates.", [])
+        return Section("Health", "Nothing was found amiss at its start or in its training.", [])
     rows = [[str(each.layer), each.cause, each.evidence, each.option] for each in findings]
     table = Table(["layer", "cause", "evidence", "what to try"], rows, text_columns=3)
-    return Section("Health", "What was amiss at its start or in its first updates.", [table])
+    return Section("Health", "What was amiss at its start or in its training.", [table])
 
 
 def _as_image(sample: Array, *, pixels: bool) -> Array | None:

@@ -17,7 +17,9 @@ def check(
     settings = resolve(typed, table=is_table(data), network=True)
 
     from ranvier.analysis.gradients import check_gradients
-    from ranvier.analysis.health import Finding, check_health
+    from ranvier.analysis.health import check_health
+    from ranvier.analysis.symptoms import Finding
+    from ranvier.analysis.vitals import is_brief
     from ranvier.workflow.parts import array_parts, table_parts
 
     model = settings.estimator()
@@ -37,12 +39,9 @@ def check(
         findings.append(Finding(layer, "wrong gradient", evidence, "another --backend"))
     checked = sum(each.checked for each in gradients.parameters)
     set_aside = sum(each.set_aside for each in gradients.parameters)
+    later = "a rehearsal of its whole run" if is_brief(start) else "its first updates"
     lines = [
-        *(
-            map(str, findings)
-            if findings
-            else ["Nothing is amiss at its start or in its first updates."]
-        ),
+        *(map(str, findings) if findings else [f"Nothing is amiss at its start or in {later}."]),
         f"The gradient check {'fails' if gradients.faulty else 'passes'} on {checked:,} "
         f"coordinates; {set_aside:,} more lie at a kink and were set aside.",
     ]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ranvier.analysis.health import check_health, fallen_silent
+from ranvier.analysis.health import check_fitted
 from ranvier.metrics import figures
 from ranvier.networks.checkpoints import Checkpoint
 from ranvier.networks.scaling import sample_rows
@@ -75,15 +75,17 @@ def run(
         f"It classifies {scores['accuracy']:.2%} of {len(X):,} training rows correctly.",
     ]
     is_still = not model.network_.dynamics.temporal
-    findings = check_health(model, *train) or fallen_silent(layers)
+    findings = check_fitted(model, *train)
     on_training = model.score(*watch["training"])
     advice = overfitting(on_training, scores, pictures=is_still and X.ndim > 2) if testing else []
+    headline, *details = verdict(scores, detects=False) if testing else untested
     page = Page(
         f"A {kind} network",
         [
-            *(verdict(scores, detects=False) if testing else untested),
+            headline,
             *map(str, findings),
             *advice,
+            *details,
             f"It trained on {len(train.X):,} rows for {model.n_iter_:,} epochs, "
             f"in {seconds:.1f} s{resumed}.",
         ],
