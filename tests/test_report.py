@@ -1,10 +1,14 @@
 """Reports, as headless Chromium shows them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import payments
+
+from ranvier.report import plots
+from ranvier.report.page import Page, Section, Table
 
 pytestmark = pytest.mark.slow
 
@@ -73,3 +77,39 @@ def test_a_table_report_shows_what_was_measured(width, ranvier, show):
     assert "<b>id" in section(page, "Columns set aside").inner_text()
     assert section(page, "Models compared").locator("tbody tr").count() == 2
     assert section(page, "Precision, recall and calibration").locator("img").count() == 2
+
+
+@pytest.mark.parametrize("width", [1280, 700, 390, 320])
+def test_nothing_is_cut_off_or_broken_in_two(width, show, tmp_path):
+    row = ["init=he learning-rate=0.01", *["0.925 ± 0.013"] * 3, "try `learning_rate` <b>"]
+    tables = [Table(["model", "training", "validation", "test", "outcome"], [row], 1)]
+    sections = [Section("Wide", "", tables), Section("Empty", "", [Table(["a", "b"], [])])]
+    Page("A", ["Lower `learning_rate`, or " * 20], sections).save(tmp_path / "a.html")
+    page = show(tmp_path / "a.html", width)
+    assert page.locator("table").count() == 1
+    assert page.locator(".table").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.locator("td").last.inner_text() == "try --learning-rate <b>"
+    lines = """parts => parts.map(part => {
+        const range = new Range();
+        range.selectNodeContents(part);
+        return range.getClientRects().length;
+    })"""
+    assert page.locator(".option, td:not(.words)").evaluate_all(lines) == [1] * 25
+
+
+def test_a_plain_network_is_told_nothing_of_heads(ranvier, show):
+    ranvier("fit", "digits", "--model", "neural", "--epochs", 1)
+    layers = section(show("digits.html"), "Layers")
+    assert layers.locator("thead th").all_inner_texts() == ["layer", "neurons", "active"]
+    assert "head" not in layers.inner_text()
+
+
+def test_plots_say_what_they_show():
+    def words(picture):
+        return re.findall(r">([^<]+)</text>", picture.content.decode())
+
+    ticks = [word for word in words(plots.by_step("", np.eye(2) / 8, "", 0.125)) if "%" in word]
+    assert ticks == ["0%", "5%", "10%"]
+    assert "0.7" in words(plots.curves("", {"flat": ([1, 2], [0.693, 0.693])}, "loss"))
+    tie = plots.boundary("", np.eye(2), np.arange(2), "xy", lambda X: np.full(X.shape, 0.5))
+    assert "a tie everywhere: no class is likelier" in words(tie)

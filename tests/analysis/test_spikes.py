@@ -69,7 +69,7 @@ def test_the_law_is_recovered_despite_an_outlier():
     [
         (["digits"], "The spike law"),
         (["digits", "--spikes", "binary"], "Binary spikes"),
-        (["circles", "--model", "spiking", "--hidden", "16"], "too few layers"),
+        (["circles", "--model", "spiking", "--hidden", "16"], "layers in `hidden`"),
     ],
 )
 def test_the_command(options, note, ranvier):

@@ -148,10 +148,12 @@ def _law(by_batch: Sequence[Sequence[Floats]], threshold: float) -> tuple[SpikeL
     }
     usable = {depth: own for depth, own in halves.items() if min(map(len, own)) >= FEWEST_SPIKES}
     if len(usable) < FEWEST_LAYERS:
+        is_shallow = len(halves) < FEWEST_LAYERS
+        advice = f" Fit a network with {FEWEST_LAYERS} or more layers in `hidden`." * is_shallow
         return None, (
-            f"There are too few {'layers' if len(halves) < FEWEST_LAYERS else 'rows or spikes'} "
+            f"There are too few {'layers' if is_shallow else 'rows or spikes'} "
             f"for the spike law: it needs {FEWEST_LAYERS} layers with {FEWEST_SPIKES} spikes in "
-            f"each half of the rows, and has {len(usable)}."
+            f"each half of the rows, and has {len(usable)}.{advice}"
         )
     law = fit_law(usable, threshold)
     errors = {depth: fit.errors["blend"] for depth, fit in law.layers.items()}

@@ -1,6 +1,7 @@
 """One self-contained HTML page: the verdict in words, then sections of figures and tables."""
 
 import base64
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import jinja2
 
 from ranvier.files import PathLike, replacing
 from ranvier.options import with_flags
+
+_OPTION = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*|[a-z]+(?:-[a-z]+)+=\S+)")
 
 
 class Picture(NamedTuple):
@@ -65,6 +68,7 @@ class Page(NamedTuple):
             lstrip_blocks=True,
         )
         templates.filters["flags"] = with_flags
+        templates.filters["around_options"] = _OPTION.split
         html = templates.get_template("page.html").render(page=self)
         with replacing(path) as temporary:
             temporary.write_text(html, "utf-8", errors="replace")

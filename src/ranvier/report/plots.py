@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -18,6 +18,7 @@ from ranvier.report.page import Picture
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _MOST_POINTS, _HIGHEST_LINEAR_LOSS, _GRID = 400, 10, 120
+_TIE = 1e-9
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "axes.spines.right": False,
@@ -63,11 +64,11 @@ def curves(axes: Axes, series: Mapping[str, tuple[ArrayLike, ArrayLike]], measur
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif axes.dataLim.ymax > _HIGHEST_LINEAR_LOSS:
         axes.set_yscale("log")
-        axes.set_ylim(bottom=max(1e-3, axes.dataLim.ymin / 2))
+        axes.set_ylim(max(1e-3, axes.dataLim.ymin / 2), 1.5 * axes.dataLim.ymax)
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.08 * axes.dataLim.ymax or 1)
     axes.legend()
 
 
@@ -116,6 +117,12 @@ def thumbnail(caption: str, image: Array) -> Picture:
     return Picture(png.getvalue(), "image/png", caption)
 
 
+def _legend_above_shares(axes: Axes) -> None:
+    """Points may lie anywhere from 0 to 1, so the legend gets a strip of its own."""
+    axes.set(ylim=(-0.03, 1.18), yticks=np.linspace(0, 1, 6))
+    axes.legend(loc="upper center", ncols=3, borderaxespad=0, columnspacing=1, handletextpad=0.4)
+
+
 @plot
 def precision_recall(
     axes: Axes, hits: Array, alerts: Array, chosen: tuple[float, float] | None
@@ -130,8 +137,8 @@ def precision_recall(
     )
     if chosen:
         axes.plot(*chosen, "o", label="its threshold")
-    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(-0.02, 1.02))
-    axes.legend()
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02))
+    _legend_above_shares(axes)
 
 
 @plot
@@ -140,7 +147,7 @@ def calibration(axes: Axes, stated: Floats, seen: Floats, bounds: tuple[Floats, 
     errors = np.abs(np.array(bounds) - seen)
     axes.errorbar(stated, seen, errors, fmt="o", label="test rows, with 95% intervals")
     axes.set(xlabel="stated probability", ylabel="share that is positive")
-    axes.legend()
+    _legend_above_shares(axes)
 
 
 @plot
@@ -159,9 +166,9 @@ def boundary(
     colours = np.resize(_COLOURS, max(probability.shape[2], labels.max() + 1))
     for place, colour in enumerate(colours[: probability.shape[2]]):
         lead = probability[..., place] - np.delete(probability, place, axis=2).max(axis=2)
-        axes.contourf(
-            grid[..., 0], grid[..., 1], lead, [-1e-9 * (not place), 2], colors=[colour], alpha=0.22
-        )
+        axes.contourf(grid[..., 0], grid[..., 1], lead, [_TIE, 2], colors=[colour], alpha=0.22)
+    if np.ptp(probability) < _TIE:
+        axes.set_title("a tie everywhere: no class is likelier", y=0.95, fontsize="medium")
     axes.scatter(points[:, 0], points[:, 1], c=colours[labels], s=9, linewidths=0)
     axes.set(xlabel=names[0], ylabel=names[1])
 
@@ -179,7 +186,11 @@ def by_step(axes: Axes, shares: Floats, label: str, highest: float) -> None:
         origin="lower",
         extent=extent,
     )
-    axes.figure.colorbar(image, ax=axes, format=PercentFormatter(1, 0), fraction=0.18, aspect=25)
+    ticks, percent = (
+        MaxNLocator(6, steps=[1, 2, 5, 10]),
+        FuncFormatter(lambda x, _: f"{100 * x:g}%"),
+    )
+    axes.figure.colorbar(image, ax=axes, ticks=ticks, format=percent, fraction=0.18, aspect=25)
     axes.set(xlabel="step", ylabel=label)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))

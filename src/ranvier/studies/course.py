@@ -64,9 +64,10 @@ def experiment(
         plots.boundary(name, *train, ["x1", "x2"], model.predict_proba)
         for name, model in models.items()
     ]
+    is_published = any(each.test is not None for each in published.values())
     sections = [
         Section(
-            "Accuracy and loss (published in brackets)",
+            "Accuracy and loss" + " (published in brackets)" * is_published,
             "Full-batch gradient descent in float64, from the course's seed.",
             [Table(columns, list(map(row, models)))],
         ),
