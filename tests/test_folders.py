@@ -62,6 +62,16 @@ def test_fit_on_a_folder_and_predict_raw_files(write, ranvier):
     assert len(ranvier("spikes", "set.ranvier", "set", "--json").json["layers"]) == 2
 
 
+@pytest.mark.parametrize("write", [write_events, write_picture])
+def test_the_report_names_a_mislabelled_file(write, ranvier):
+    write_folder(Path("set/Train"), write)
+    write_folder(Path("set/Test"), write, 3)
+    [file] = Path("set/Test/up").glob("0.*")
+    file.rename(f"set/Test/down/astray{file.suffix}")
+    ranvier("fit", "set", *QUICK)
+    assert f"down/astray{file.suffix}" in Path("set.html").read_text()
+
+
 def test_the_sample_rate_and_the_channels_change_nothing(tmp_path):
     write_folder(tmp_path / "set", write_sound, 5)
     model = SpikingClassifier(epochs=30, random_state=0).fit(*load_data(tmp_path / "set").train)

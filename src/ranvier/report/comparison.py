@@ -24,6 +24,8 @@ def _verdict(result: Comparison) -> list[str]:
     best, *others = result.entries
     if not best.runs:
         return ["Every run diverged. Lower `learning_rate`."]
+    if result.tied:
+        return [f"None is best: {' and '.join(result.tied)} tie on the validation rows."]
     measure = result.measure.replace("_", " ")
     sentences = [
         f"{best.name} is best on the validation rows: its {measure} is "
@@ -77,7 +79,7 @@ def summary(result: Comparison) -> dict[str, Any]:
     fields = ("name", "diverged", "behind", "margin", "within_chance")
     return {
         "measure": result.measure,
-        "best": result.entries[0].name if result.entries[0].runs else None,
+        "best": result.entries[0].name if result.entries[0].runs and not result.tied else None,
         "models": [
             {field: getattr(entry, field) for field in fields}
             | {part: scores(entry, part) for part in _parts(result)}

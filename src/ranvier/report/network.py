@@ -79,7 +79,10 @@ def _as_image(sample: Array, *, pixels: bool) -> Array | None:
     return image if image.ndim in (2, 3) and min(image.shape[:2]) >= _SMALLEST_SIDE else None
 
 
-def mistakes_section(model: NetworkClassifier, X: Array, predictions: Predictions) -> Section:
+def mistakes_section(
+    model: NetworkClassifier, X: Array, predictions: Predictions, files: Sequence[str]
+) -> Section:
+    """`files` names the rows, if they came from files."""
     names, truth, predicted = predictions.classes, predictions.truth, predictions.predicted
     confidence, wrong = predictions.probability.max(axis=1), np.flatnonzero(truth != predicted)
     worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES_SHOWN]]
@@ -87,18 +90,23 @@ def mistakes_section(model: NetworkClassifier, X: Array, predictions: Prediction
     if not len(worst):
         return Section(title, "It made no mistake on these rows.", [])
     rows = [
-        (f"{row}", f"{names[truth[row]]}", f"{names[predicted[row]]}", f"{confidence[row]:.1%}")
+        (
+            files[row] if files else f"row {row}",
+            f"{names[truth[row]]}",
+            f"{names[predicted[row]]}",
+            f"{confidence[row]:.1%}",
+        )
         for row in worst
     ]
     pixels = np.ptp(model.network_.scaling.gain) == 0
     is_still = not model.network_.dynamics.temporal
     images = [_as_image(X[row], pixels=pixels) if is_still else None for row in worst]
     pictures = [
-        plots.thumbnail(f"{true}, taken for {taken} ({sure})", image)
-        for (_, true, taken, sure), image in zip(rows, images, strict=True)
+        plots.thumbnail(f"{source}: {true}, taken for {taken} ({sure})", image)
+        for (source, true, taken, sure), image in zip(rows, images, strict=True)
         if image is not None
     ]
-    block = Gallery(pictures) if pictures else Table(["row", "true", "predicted", "sure"], rows)
+    block = Gallery(pictures) if pictures else Table(["sample", "true", "predicted", "sure"], rows)
     return Section(title, "Where it was surest and wrong. Wrong labels turn up here too.", [block])
 
 

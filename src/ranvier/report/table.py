@@ -126,6 +126,8 @@ def strengths_section(model: TableClassifier) -> Section:
         [name, Shaded(f"{share:.0%}", share / strongest[0][1])] for name, share in strongest
     ]
     text = "How far shuffling each column moves the model's scores, as a share of the whole."
+    if not rows:
+        text = "None: its scores are the same whatever the columns hold."
     return Section("Strongest columns", text, [Table(["column", "strength"], rows)])
 
 

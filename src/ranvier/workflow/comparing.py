@@ -105,7 +105,7 @@ def run(
         train, validation, testing = parts["training"], parts["validation"], parts.get("test")
     else:
         seed = first.estimator().random_state
-        train, testing, _, extras = array_parts(data, test, first.fit, seed)
+        train, testing, _, extras, _ = array_parts(data, test, first.fit, seed)
         if extras:
             raise InputError("compare takes neither `unlabelled` nor `soft_labels`.")
     result = compare(
@@ -117,11 +117,7 @@ def run(
         n_jobs=first.estimator().n_jobs,
         progress=lambda done, runs: progress(done, runs, f"run {done} of {runs}"),
     )
-    page, summary = sections.page(result, _boundaries(result, *train)), sections.summary(result)
-    if result.tied:
-        tie = f"None is best: {' and '.join(result.tied)} tie on the validation rows."
-        return page._replace(verdict=[tie]), summary | {"best": None}
-    return page, summary
+    return sections.page(result, _boundaries(result, *train)), sections.summary(result)
 
 
 def _boundaries(result: Comparison, X: Any, y: Any) -> list[Picture]:

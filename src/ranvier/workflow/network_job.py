@@ -45,7 +45,9 @@ def run(
 ) -> tuple[Any, Page, dict[str, Any]]:
     kind = settings.fit.model
     model = settings.estimator()
-    train, testing, preparation, extras = array_parts(data, test, settings.fit, model.random_state)
+    train, testing, preparation, extras, files = array_parts(
+        data, test, settings.fit, model.random_state
+    )
     is_costly = model.architecture == "resnet" or getattr(model, "temporal", False)
     most = _WATCHED_IMAGES if is_costly or preparation else _WATCHED_ROWS
     watch = {
@@ -94,7 +96,7 @@ def run(
             sections.layers_section(layers, scores["accuracy"], spiking=kind == "spiking"),
             sections.health_section(findings),
             confusion_section(predictions),
-            sections.mistakes_section(model, X, predictions),
+            sections.mistakes_section(model, X, predictions, files),
             *([sections.spikes_section(model, X)] if kind == "spiking" else []),
             settings_section(model),
         ],

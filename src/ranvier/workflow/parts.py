@@ -1,5 +1,6 @@
 """The rows to train on, and to test on: `test`, else the data's test part, else held out."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,6 +42,8 @@ class Parts(NamedTuple):
     """How files were made into rows."""
     extras: dict[str, Any]
     """Further arguments for `fit`."""
+    test_files: list[str]
+    """Where the test rows came from, within their common folder, if they were files."""
 
 
 def array_parts(data: str, test: str | None, options: FitOptions, seed: int | None) -> Parts:
@@ -61,8 +64,14 @@ def array_parts(data: str, test: str | None, options: FitOptions, seed: int | No
     if options.unlabelled:
         first, second = load_data(options.unlabelled)
         extras["X_unlabelled"], _ = prepared((first or second or train).X, preparation)
+    files = _short_names(testing.X) if testing and preparation else []
     testing = testing and Rows(prepared(testing.X, preparation)[0], testing.y)
-    return Parts(Rows(X, y[kept]), testing, preparation, extras)
+    return Parts(Rows(X, y[kept]), testing, preparation, extras, files)
+
+
+def _short_names(files: Array) -> list[str]:
+    folder = os.path.commonpath([file.parent.resolve() for file in files])
+    return [os.path.relpath(file.parent.resolve() / file.name, folder) for file in files]
 
 
 def as_table(part: Part | Rows) -> pl.DataFrame:
@@ -91,7 +100,7 @@ def table_parts(
                 raise InputError(f"{data} is a table, so {test} must be one too.")
             testing = pl.concat(scoring_batches(test, train.columns, None))
     else:
-        rows, test_rows, preparation, _ = array_parts(
+        rows, test_rows, preparation, *_ = array_parts(
             data, test, replace(options, test_size=0), None
         )
         if preparation:

@@ -71,10 +71,13 @@ def _with_health(
     scores: dict[str, Any] | None,
 ) -> tuple[Page, list[dict[str, Any]]]:
     """Add what only a network has: its findings and its loss."""
-    from ranvier.analysis.health import check_health
+    from ranvier.analysis.health import check_fitted
     from ranvier.report.network import health_section, loss_plot
+    from ranvier.tables.learners import Net
 
-    findings, advice = check_health(*model.as_network(train, target)), []
+    (_, X, y), learner = model.as_network(train, target), model.detector_.learner
+    assert isinstance(learner, Net)
+    findings, advice = check_fitted(learner.network, X, y), []
     if scores:
         on_training = np.diagonal(table_predictions(model, train, target).confusion).sum()
         advice = overfitting(on_training / sum(model.class_counts_), scores, pictures=False)
