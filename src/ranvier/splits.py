@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from ranvier.arrays import Array, Floats, Integers
 from ranvier.errors import InputError
+from ranvier.metrics import counted
 
 
 def as_seed(random_state: Any) -> int:
@@ -56,10 +57,10 @@ def hold_out(labels: Array, share: float, seed: int | None) -> tuple[Integers, I
 
 def check_folds(labels: Integers, classes: Sequence[Any], folds: int, source: str) -> None:
     counts = np.bincount(labels, minlength=len(classes))
-    if (fewest := counts.min()) < folds:
+    if (fewest := int(counts.min())) < folds:
         rarest = classes[int(counts.argmin())]
         raise InputError(
-            f'{source} has {fewest} row{"s" * int(fewest != 1)} of "{rarest}" '
+            f'{source} has {counted(fewest, "row")} of "{rarest}" '
             f"to train on; {folds} folds need at least {folds}. Label more rows"
             + (f" or pass `folds` {fewest}." if fewest > 1 else ", or mend a slip.")
         )

@@ -139,8 +139,7 @@ def split_parts(
 
 def _with_labels_read(parts: Mapping[str, Rows]) -> dict[str, Rows]:
     """Read them as `TableClassifier.fit` does: one spelling for each class, and no blanks."""
-    from ranvier.tables.classifier import with_labels
-    from ranvier.tables.labels import class_places, read_target
+    from ranvier.tables.labels import class_places, read_target, with_labels
 
     _, column, name = with_labels(*parts["training"])
     classes = read_target(column, f'column "{name}"' if name else "y").classes

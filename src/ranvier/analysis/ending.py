@@ -6,6 +6,7 @@ import numpy as np
 
 from ranvier.analysis.symptoms import HIGH_RATE, LEARNS, SILENT, Change, Symptom, slower_than
 from ranvier.errors import DivergenceError
+from ranvier.metrics import counted
 from ranvier.networks.backend import Examples
 from ranvier.networks.classifier import NetworkClassifier
 from ranvier.networks.schedule import Plan
@@ -79,7 +80,7 @@ def at_the_end(
         cause, remedies = "silent layer", [freed, *slower, {"weight_decay": 0.0}]
     elif len(curve) * rate < usual.epochs * usual.learning_rate or is_behind:
         cause = "too little training"
-        evidence = f"after {len(curve):,} epoch{'s' * (len(curve) > 1)} at {rate:g}, {evidence}"
+        evidence = f"after {counted(len(curve), 'epoch')} at {rate:g}, {evidence}"
         lacking = {
             "epochs": plan.epochs < usual.epochs,
             "learning_rate": rate < usual.learning_rate,

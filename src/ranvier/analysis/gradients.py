@@ -120,10 +120,10 @@ def _cross_entropy(logits: Floats, examples: Examples) -> float:
 
 
 def _inputs(network: Network, examples: Examples) -> Floats:
-    (offset, gain), X = network.scaling, examples.X
-    rows = X.padded() if isinstance(X, Recordings) else X.reshape(len(X), 1, -1)
-    scaled: Floats = (rows - offset) * gain
-    return scaled
+    X = examples.X
+    return network.scaling.apply(
+        X.padded() if isinstance(X, Recordings) else X.reshape(len(X), 1, -1)
+    )
 
 
 def _leaked(values: Floats, leak: float) -> Floats:

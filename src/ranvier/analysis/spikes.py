@@ -65,7 +65,7 @@ def _operations(network: AnyNetwork, number: int, active: Array) -> tuple[float,
 
 def _scaled_input(network: AnyNetwork, X: Any) -> Floats:
     rows = X.dense_frames(X.frame_numbers()) if network.dynamics.temporal else X.reshape(len(X), -1)
-    scaled: Floats = (rows - network.scaling.offset) * network.scaling.gain
+    scaled = network.scaling.apply(rows)
     return scaled.reshape(-1, *network.image) if network.image else scaled
 
 
@@ -93,7 +93,7 @@ def spike_statistics(model: SpikingClassifier, X: Any) -> SpikeStatistics:
             np.arange(lengths[batch].max()) < lengths[batch, None],
         )
         active, repeats = x != 0, 1 if temporal else still
-        is_binary[0] &= bool(np.all(x[active] == 1))
+        is_binary[0] &= bool(np.all(np.abs(x[active]) == 1))
         for number, potentials in enumerate(model.potentials(rows[batch])):
             live = potentials[is_live]
             work, plain = _operations(network, number, active)

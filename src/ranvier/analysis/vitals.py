@@ -144,9 +144,7 @@ def take_vitals(start: Start, length: int = 1) -> Vitals:
     rows = still_rows(X, _MOST_WATCHED_ROWS)
     [logits] = backend.respond(first, X).logits
     return Vitals(
-        input_sizes=feature_sizes(
-            (rows.reshape(len(rows), -1) - network.scaling.offset) * network.scaling.gain
-        ),
+        input_sizes=feature_sizes(network.scaling.apply(rows.reshape(len(rows), -1))),
         threshold=network.dynamics.neuron.threshold,
         before=[] if network.image and divergence else _layers(start, first, X),
         error_shares=_error_shares(start),

@@ -103,26 +103,26 @@ def predict(
     **options: Any,
 ) -> None:
     """Write a prediction and its probability for each row, in order."""
-    from ranvier.workflow import scoring
+    from ranvier.workflow import predicting
 
     if out and out.suffix.lower() in (".parquet", ".xlsx", ".json", ".gz", ".ranvier"):
         raise InputError(f"predictions are written as CSV, so `out` cannot end in {out.suffix}.")
     if out:
         check_writable(out, force=force)
-    batches = scoring.predict(model, data, given(options), alerts=alerts)
+    batches = predicting.predict(model, data, given(options), alerts=alerts)
     if out:
         with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-            counts = scoring.write_csv(batches, file)
+            counts = predicting.write_csv(batches, file)
         if json:
             print_json({**counts, "out": str(out)})
         else:
-            say([f"Wrote {scoring.written(counts, alerts=alerts)} to {out}."])
+            say([f"Wrote {predicting.written(counts, alerts=alerts)} to {out}."])
     elif json:
-        print_json(scoring.as_json(batches))
+        print_json(predicting.as_json(batches))
     else:
-        counts = scoring.write_csv(batches, sys.stdout)
+        counts = predicting.write_csv(batches, sys.stdout)
         if alerts:
-            say([f"Wrote {scoring.written(counts, alerts=True)}."], sys.stderr)
+            say([f"Wrote {predicting.written(counts, alerts=True)}."], sys.stderr)
 
 
 @app.command()

@@ -18,7 +18,7 @@ def export(model: Any, path: PathLike) -> str:
         raise InputError(f"`out` must end in .onnx or .nir, and {path} does not.")
     check_is_fitted(model)
     detector = getattr(model, "detector_", None)
-    network = getattr(detector.learner, "network", None) if detector else model
+    network = detector.network if detector else model
     if not isinstance(network, NetworkClassifier):
         own = detector.model if detector else "logistic"
         raise InputError(f"only networks can be exported, and this is a {own} model.")

@@ -75,7 +75,7 @@ def _design(x: Value, detector: Any) -> Value:
         if field.kind != "number":
             raise InputError(f'the graph takes numbers, but "{field.name}" is a {field.kind}.')
     design, blank = detector.learner.design, x.apply("IsNaN")
-    if detector.learner.network.scale:
+    if detector.network.scale:
         inside = x.apply("Max", design.low).apply("Min", design.high)
         x = ((inside - design.centre) / (3 * design.spread)).apply("Cast", to=1).apply("Asinh")
         x = 3 * x.cast()

@@ -23,6 +23,10 @@ class Scaling(NamedTuple):
     def uniform(cls, features: int, gain: float = 1.0, offset: float = 0.0) -> Self:
         return cls(np.full(features, offset), np.full(features, gain))
 
+    def apply(self, rows: Array) -> Floats:
+        scaled: Floats = (rows - self.offset) * self.gain
+        return scaled
+
 
 def sample_rows(X: Any, count: int) -> Any:
     """Return at most `count` rows, spread evenly, as files are often sorted by class."""

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ranvier import InputError, NeuralClassifier, SpikingClassifier, load_data, spike_statistics
+from ranvier import NeuralClassifier, SpikingClassifier, spike_statistics
 from ranvier.analysis.spikes import LayerSpikes
 from ranvier.metrics import share_interval
 from ranvier.networks.scaling import sample_rows
 from ranvier.report import plots
 from ranvier.report.network import layers_section
 from ranvier.report.page import Page, Section, Table
+from ranvier.studies.images import labelled_parts
 
 PUBLISHED = {"spiking": (0.82, 0.78), "plain": (0.84, 0.81)}
 PUBLISHED_SPIKES = [
@@ -43,10 +44,7 @@ def _spikes_section(layers: Sequence[LayerSpikes]) -> Section:
 
 
 def run(data: str | None, seeds: int, progress: Callable[..., None]) -> tuple[Page, dict[str, Any]]:
-    parts = [(p.X, p.y) for p in load_data(data or "cifar10") if p and p.y is not None]
-    if len(parts) < 2:
-        raise InputError(f"{data} needs a labelled training part and a labelled test part.")
-    train, test = parts
+    train, test = labelled_parts(data or "cifar10")
     models = {
         "spiking": SpikingClassifier(steps=5, readout="last", dropout_between=True, **SHARED),
         "plain": NeuralClassifier(**SHARED),

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranvier import InputError, NeuralClassifier, SparseLogistic, SpikingClassifier, load_data
-from ranvier.arrays import Array, Floats
+from ranvier import NeuralClassifier, SparseLogistic, SpikingClassifier
+from ranvier.arrays import Floats
 from ranvier.metrics import difference_margin
 from ranvier.report import plots
 from ranvier.report.page import Page, Section, Table
+from ranvier.studies.images import Rows, labelled_parts
 
 PUBLISHED = {"spiking": (0.97, 0.972), "plain": (0.96, 0.95), "logistic": (0.92, 0.91)}
 EPOCHS = 20
@@ -23,8 +24,6 @@ _GRID = [
     {"learning_rate": rate, "dropout": dropout}
     for rate, dropout in itertools.product((5e-3, 1e-2, 2e-2), (0.1, 0.2))
 ]
-
-type Rows = tuple[Array, Array]
 
 
 class Runs(NamedTuple):
@@ -91,11 +90,7 @@ def _logistic(train: Rows, test: Rows) -> tuple[float, float]:
 def run(
     data: str | None, seeds: int, progress: Callable[[float, float], None]
 ) -> tuple[Page, dict[str, Any]]:
-    parts = load_data(data or "mnist")
-    labelled = [(part.X, part.y) for part in parts if part and part.y is not None]
-    if len(labelled) < 2:
-        raise InputError(f"{data} needs a labelled training part and a labelled test part.")
-    train, test = labelled
+    train, test = labelled_parts(data or "mnist")
     fits, done = 2 * (len(_GRID) + seeds) + 1, itertools.count()
 
     def tick() -> None:

@@ -1,4 +1,4 @@
-"""Columns that would mislead a model: clocks, IDs, free text, constants and leaks."""
+"""Columns that would mislead a model: clocks, IDs, free text and constants."""
 
 import math
 import re
@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
 
-from ranvier.arrays import Array, Floats, Integers
+from ranvier.arrays import Floats, Integers
 from ranvier.metrics import agreement
 from ranvier.tables.columns import Column
 
@@ -18,9 +17,8 @@ _SPAN_WORDS = {"tenure", "age", "duration", "since", "per", "term", "elapsed", "
 _PARTY_WORDS = {"customer", "client", "user", "account", "card", "patient", "subject", "email"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "ref", "reference"}
 _ID_WORDS = {"id", "uuid", "guid", "key"}
-_FEWEST_ROWS_FOR_AN_ID = 20
-_FEW_LEVELS = 40
-_LEAKING_AUC, _PURE, _COVERED, _FEWEST_PURE_ROWS = 0.995, 0.98, 0.05, 10
+FEWEST_ROWS = 20
+FEW_LEVELS = 40
 
 
 def _words(name: str) -> list[str]:
@@ -80,7 +78,7 @@ def find_groups(columns: Mapping[str, Column], labels: Integers) -> str | None:
         is_named = not (_ID_WORDS | _PARTY_WORDS).isdisjoint(_words(name)[-1:])
         if kind == "category" or (kind == "number" and is_named):
             groups = group_numbers(values)
-            if _FEW_LEVELS < groups.max() + 1 < len(groups) - _FEW_LEVELS:
+            if FEW_LEVELS < groups.max() + 1 < len(groups) - FEW_LEVELS:
                 agreements[name] = agreement(groups, labels) - (0.3 if is_named else 0.9)
     best = max(agreements, key=agreements.__getitem__, default=None)
     return best if best and agreements[best] > 0 else None
@@ -96,7 +94,7 @@ def group_numbers(values: pl.Series) -> Integers:
 def id_reason(name: str, column: Column) -> str | None:
     """Say why a column is an ID. It must be in file order, without the copies of any row."""
     values = column.values.drop_nulls()
-    if column.kind not in ("number", "category") or len(values) < _FEWEST_ROWS_FOR_AN_ID:
+    if column.kind not in ("number", "category") or len(values) < FEWEST_ROWS:
         return None
     if column.kind == "number" and not (values.is_finite() & (values == values.round())).all():
         return None
@@ -132,7 +130,7 @@ def free_text_reason(column: Column) -> str | None:
     if column.kind != "category":
         return None
     values = column.values.drop_nulls()
-    if values.n_unique() > max(_FEW_LEVELS, len(values) / 2):
+    if values.n_unique() > max(FEW_LEVELS, len(values) / 2):
         spaces = values.str.count_matches(" ", literal=True).to_numpy()
         return "free text" if spaces.mean() >= 3 else None
     return None
@@ -146,41 +144,3 @@ def useless_reason(column: Column) -> str | None:
     if not column.values.null_count() and (column.values == column.values[0]).all():
         return "constant"
     return free_text_reason(column)
-
-
-def _auc(values: Floats, positive: Array) -> float:
-    """Blanks rank lowest."""
-    filled = np.nan_to_num(values, nan=-np.inf)
-    negatives, positives = np.sort(filled[~positive]), np.sort(filled[positive])
-    below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
-    return float(below / (2 * len(negatives) * len(positives)))
-
-
-def repeats_the_labels(column: Column, labels: Integers) -> bool:
-    if len(labels) < _FEWEST_ROWS_FOR_AN_ID or column.values.n_unique() != labels.max() + 1:
-        return False
-    return (
-        pl.DataFrame({"value": column.values, "label": labels}).n_unique() == int(labels.max()) + 1
-    )
-
-
-def leak_reason(column: Column, positive: Array) -> str | None:
-    """Say why a column is too good to be known before the outcome, for one class's rows."""
-    if column.kind != "category":
-        auc = _auc(column.values.to_numpy(), positive)
-        if max(auc, 1 - auc) >= _LEAKING_AUC:
-            return f"alone it separates the classes (AUC {max(auc, 1 - auc):.3f})"
-    values = column.values
-    sample = values.gather_every(len(values) // 5_000 + 1)
-    if sample.n_unique() > _FEW_LEVELS:
-        # Honest predictors have nearly pure tails, so only blank, the mode and the rest are tested.
-        values = values == sample.drop_nulls().mode().sort()[0]
-    levels = pl.DataFrame({"level": values, "positive": positive}).group_by("level")
-    rows, hits = levels.agg(pl.len(), pl.sum("positive")).drop("level").to_numpy().astype(int).T
-    by_chance = bdtrc(hits - 1, rows, positive.mean())
-    pure = (rows >= _FEWEST_PURE_ROWS) & (hits >= _PURE * rows) & (by_chance < 1e-5)
-    if positive.mean() <= 0.5 and (covered := hits[pure].sum() / positive.sum()) >= _COVERED:
-        return (
-            f"some of its values all but settle the class, for {covered:.0%} of that class's rows"
-        )
-    return None

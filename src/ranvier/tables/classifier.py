@@ -16,34 +16,32 @@ from ranvier.cores import count_threads
 from ranvier.errors import InputError
 from ranvier.files import PathLike
 from ranvier.inputs import as_weights
-from ranvier.metrics import counted
 from ranvier.networks.scaling import sample_rows
 from ranvier.options import check_options, documented
 from ranvier.readout import log_probabilities
 from ranvier.splits import as_seed, check_folds, divide
-from ranvier.tables import audit, reasons, selection
+from ranvier.tables import reasons, selection
 from ranvier.tables.columns import Column, Reader
 from ranvier.tables.decisions import DECISION_OPTIONS, decide
 from ranvier.tables.detector import Detector
-from ranvier.tables.encoding import Field, code_counts, encode, measured, sources
-from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
+from ranvier.tables.encoding import Field, code_counts, encode, sources
+from ranvier.tables.frames import as_frame, quoted
 from ranvier.tables.labels import (
     TO_TWO_CLASSES,
     Target,
     class_places,
-    natural,
     needs_two_classes,
     positive_place,
     read_target,
+    unlabelled_note,
+    with_labels,
 )
+from ranvier.tables.leaks import screen_for_leaks
 from ranvier.tables.learners import Net
 from ranvier.tables.options import TableOptions
 from ranvier.tables.resampling import Sample
-from ranvier.tables.survey import Survey, survey
+from ranvier.tables.survey import survey
 
-# On fewer rows, honest columns can be as strong as leaks.
-_FEWEST_ROWS_TO_DROP_A_LEAK = 700
-_MOST_CLASSES_AUDITED = 30
 _RARE_RATIO = 0.2
 _FINDINGS = (
     "target_",
@@ -88,7 +86,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         check_folds(labels, target.classes.tolist(), self.folds, target.name)
         reader = self._reader({})
         found = survey(frame, labels, self, reader, seed)
-        columns, leaks, suspects = _screen_for_leaks(found, labels, positive)
+        columns, leaks, suspects = screen_for_leaks(found, labels, positive)
         fields, sample, clock = _encoded(columns, labels, found.clock)
         matrix, codes = sample.matrix, sample.codes
         trainer = selection.Trainer(sample, self.resample, seed)
@@ -171,7 +169,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
             raise InputError(f"`model` is {self.model}; only neural and spiking are networks.")
         seed, (frame, target, _, _) = as_seed(self.random_state), self._labelled(X, y)
         found = survey(frame, target.labels, self, self._reader({}), seed)
-        columns, _, _ = _screen_for_leaks(
+        columns, _, _ = screen_for_leaks(
             found, target.labels, positive_place(target, self.positive)
         )
         _, sample, _ = _encoded(columns, target.labels, found.clock)
@@ -269,8 +267,7 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
     @property
     def loss_curve_(self) -> list[float]:
         """A network's loss in each epoch. Other models have none."""
-        learner = self.detector_.learner
-        return learner.network.loss_curve_ if isinstance(learner, Net) else []
+        return getattr(self.detector_.network, "loss_curve_", [])
 
     @property
     def strengths_(self) -> dict[str, float]:
@@ -299,37 +296,6 @@ class TableClassifier(TableOptions, ClassifierMixin, BaseEstimator):  # type: ig
         model.__dict__.update({name: record.header["findings"][name] for name in _FINDINGS})
         model._seed = model.random_state
         return model
-
-
-def with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
-    """Return the features, the labels, and the name of the column that held them."""
-    frame = as_frame(X)
-    if not frame.height:
-        raise InputError("the table has no rows.")
-    if isinstance(y, str):
-        name = find_column(y, frame.columns, "the target")
-        return (
-            frame.drop(pl.selectors.by_index(frame.get_column_index(name))),
-            natural(frame[name]),
-            name,
-        )
-    if y is None:
-        raise InputError("this classifier requires y to be passed, but the target y is None.")
-    labels, own_name = as_series(y, "y"), getattr(y, "name", None)
-    if len(labels) != frame.height:
-        raise InputError(f"X has {frame.height:,} rows but y has {len(labels):,} labels.")
-    # Passing the whole table with one of its columns is an easy slip.
-    if (
-        own_name
-        and (twin := match_column(str(own_name), frame.columns))
-        and frame[twin].equals(labels)
-    ):
-        frame = frame.drop(pl.selectors.by_index(frame.get_column_index(twin)))
-    return frame, labels, own_name if isinstance(own_name, str) and own_name else None
-
-
-def unlabelled_note(rows: int) -> list[str]:
-    return [f"Left out: {counted(rows, 'row')} without a label."] * bool(rows)
 
 
 def _notes(detector: Detector, unlabelled: int, target: Target) -> list[str]:
@@ -362,35 +328,3 @@ def _encoded(
     if clock and any(f.kind == "date" and f.name != clock.values.name for f in fields):
         return fields, sample, Field.of(clock.values.name, clock)
     return fields, sample, None
-
-
-def _screen_for_leaks(
-    found: Survey, labels: Integers, positive: int | None
-) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
-    """Return the columns to use, the leaks that are set aside, and those only suspected."""
-    counts = np.bincount(labels)
-    rarest = counts.argsort(kind="stable")[: 1 if len(counts) == 2 else _MOST_CLASSES_AUDITED]
-    certain, reasons = {}, {}
-    for name, column in found.columns.items():
-        if name in found.kept:
-            continue
-        forms = [column.values]
-        if column.kind == "date" and found.clock:
-            forms.append(measured(name, column.values, found.clock.values))
-        # Copies of a row would make any of its values look decisive.
-        once = [column._replace(values=values.filter(found.originals)) for values in forms]
-        whys = (
-            audit.leak_reason(form, labels[found.originals] == label)
-            for form in once
-            for label in rarest
-        )
-        if audit.repeats_the_labels(column, labels):
-            certain[name] = "it repeats the labels"
-        elif why := next(filter(None, whys), None):
-            reasons[name] = why
-    if positive is not None and len(labels) >= _FEWEST_ROWS_TO_DROP_A_LEAK:
-        certain, reasons = certain | reasons, {}
-    if len(certain) == len(found.columns):
-        return found.columns, {}, certain
-    columns = {name: column for name, column in found.columns.items() if name not in certain}
-    return columns, {name: f"a leak: {why}" for name, why in certain.items()}, reasons

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from ranvier.readout import answer_columns, log_probabilities
 from ranvier.tables.columns import Reader, check_strays
 from ranvier.tables.encoding import Field, code_counts, encode, sources
 from ranvier.tables.frames import as_written, match_column, quoted
-from ranvier.tables.learners import Learner
+from ranvier.tables.learners import Learner, Net
 from ranvier.tables.reasons import main_reasons
 from ranvier.tables.selection import LEARNERS, Calibration
 from ranvier.tables.spellings import tidy
@@ -45,6 +45,11 @@ class Detector(NamedTuple):
     def inputs(self) -> list[Field]:
         """The fields, and then the clock."""
         return [*self.fields, self.clock] if self.clock else list(self.fields)
+
+    @property
+    def network(self) -> Any:
+        """Its network, or None if it is another kind of model."""
+        return self.learner.network if isinstance(self.learner, Net) else None
 
     def _columns(self, frame: pl.DataFrame) -> list[pl.Series]:
         own = dict(zip(frame.columns, frame, strict=True))

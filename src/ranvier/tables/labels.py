@@ -7,7 +7,8 @@ import polars as pl
 
 from ranvier.arrays import Array, Integers
 from ranvier.errors import InputError
-from ranvier.tables.frames import as_series, quoted
+from ranvier.metrics import counted
+from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
 from ranvier.tables.spellings import level_keys, tidy
 
 MOST_CLASSES = 1_000
@@ -115,3 +116,34 @@ def positive_place(target: Target, positive: Any) -> int | None:
             f'`positive` is "{positive}", but the classes are {quoted(target.classes.tolist())}.'
         )
     return int(place)
+
+
+def with_labels(X: Any, y: Any) -> tuple[pl.DataFrame, pl.Series, str | None]:
+    """Return the features, the labels, and the name of the column that held them."""
+    frame = as_frame(X)
+    if not frame.height:
+        raise InputError("the table has no rows.")
+    if isinstance(y, str):
+        name = find_column(y, frame.columns, "the target")
+        return (
+            frame.drop(pl.selectors.by_index(frame.get_column_index(name))),
+            natural(frame[name]),
+            name,
+        )
+    if y is None:
+        raise InputError("this classifier requires y to be passed, but the target y is None.")
+    labels, own_name = as_series(y, "y"), getattr(y, "name", None)
+    if len(labels) != frame.height:
+        raise InputError(f"X has {frame.height:,} rows but y has {len(labels):,} labels.")
+    # Passing the whole table with one of its columns is an easy slip.
+    if (
+        own_name
+        and (twin := match_column(str(own_name), frame.columns))
+        and frame[twin].equals(labels)
+    ):
+        frame = frame.drop(pl.selectors.by_index(frame.get_column_index(twin)))
+    return frame, labels, own_name if isinstance(own_name, str) and own_name else None
+
+
+def unlabelled_note(rows: int) -> list[str]:
+    return [f"Left out: {counted(rows, 'row')} without a label."] * bool(rows)

@@ -1,23 +1,18 @@
-"""`predict` and `evaluate`: a saved model on new rows."""
+"""`evaluate`: a model's answers beside the labels of new rows."""
 
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from ranvier.arrays import Array, Floats, Integers
-from ranvier.data.headers import column_names
-from ranvier.data.preparation import raw_items
 from ranvier.data.soft_labels import read_soft_labels
-from ranvier.data.sources import is_table, rows_to_predict, scoring_rows
+from ranvier.data.sources import is_table, scoring_rows
 from ranvier.errors import InputError
 from ranvier.inputs import class_indices
-from ranvier.metrics import Predictions, counted, figures, redundancy
-from ranvier.readout import answer_columns
+from ranvier.metrics import Predictions, figures, redundancy
 from ranvier.tables.options import TableOptions
 from ranvier.workflow.loading import load
 from ranvier.workflow.parts import ARRAY_TARGET, as_table, labelled
@@ -26,12 +21,8 @@ from ranvier.workflow.settings import FitOptions, take_options
 if TYPE_CHECKING:
     from ranvier.tables.classifier import TableClassifier
 
-_FILES_A_BATCH = 2_000
-# A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
-_FORMULA, _NUMBER = r"^\s*[=@+-]|^[\t\r]", r"^\s*[+-]\d*\.?\d*$"
 
-
-def _plain(labels: Array) -> list[Any]:
+def plain_labels(labels: Array) -> list[Any]:
     values: list[Any] = (labels if labels.dtype.kind in "biufO" else labels.astype(str)).tolist()
     return values
 
@@ -40,7 +31,7 @@ def _predictions(
     model: Any, truth: Integers, unseen: list[Any], chosen: Integers, probability: Floats
 ) -> Predictions:
     """A label that the model never saw counts as a mistake, unless no label is one that it saw."""
-    classes = _plain(model.classes_)
+    classes = plain_labels(model.classes_)
     if not len(truth):
         raise InputError("there are no labelled rows to test on.")
     if truth.min() >= len(classes):
@@ -67,7 +58,7 @@ def network_predictions(model: Any, X: Array, y: Array) -> Predictions:
     probability = model.predict_proba(X)
     unseen, places = np.unique_inverse(y[truth < 0])
     truth[truth < 0] = len(model.classes_) + places
-    return _predictions(model, truth, _plain(unseen), probability.argmax(axis=1), probability)
+    return _predictions(model, truth, plain_labels(unseen), probability.argmax(axis=1), probability)
 
 
 def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) -> Predictions:
@@ -89,7 +80,7 @@ def table_predictions(model: TableClassifier, frame: pl.DataFrame, target: str) 
     )
 
 
-def _open(
+def open_model(
     path: Path, data: str, typed: Mapping[str, str]
 ) -> tuple[Any, Iterator[pl.DataFrame] | None, str]:
     """Return the model and, if it reads tables, the rows in batches and their target's name."""
@@ -112,7 +103,7 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
     """Return the verdict and the summary."""
     from ranvier.report.scores import verdict
 
-    model, batches, target = _open(path, data, typed)
+    model, batches, target = open_model(path, data, typed)
     if batches is None:
         predictions = network_predictions(model, *labelled(scoring_rows(data), data))
         if source := typed.get("soft_labels"):
@@ -128,7 +119,7 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
         raise InputError("`soft_labels` applies to networks on arrays or files.")
     if not target:
         raise InputError("the model does not know its column of labels. Name it with `target`.")
-    from ranvier.tables.classifier import unlabelled_note
+    from ranvier.tables.labels import unlabelled_note
 
     frame = pl.concat(batches)
     test = figures(table_predictions(model, frame, target))
@@ -136,80 +127,3 @@ def evaluate(path: Path, data: str, typed: Mapping[str, str]) -> tuple[list[str]
     summary = {"excluded": model.excluded_, "cross_validation": model.cross_validation_}
     sentences = verdict(test, detects=True, budget=model.alert_budget, row="row")
     return sentences + notes, summary | {"notes": notes, "test": test}
-
-
-def predict(
-    path: Path, data: str, typed: Mapping[str, str], *, alerts: bool
-) -> Iterator[pl.DataFrame]:
-    """Yield the answers in the order of the rows, or only the `alerts`."""
-    model, batches, _ = _open(path, data, typed)
-    if alerts:
-        if batches is None or model.positive_ is None:
-            raise InputError("`alerts` needs a model that was fitted on a table of two classes.")
-        yield _ranked_alerts(model.explain_batches(batches))
-        return
-    if batches is not None:
-        yield from model.explain_batches(batches)
-        return
-    X, positive = rows_to_predict(data), getattr(model, "positive_", None)
-    are_files = bool(raw_items(X))
-    size = _FILES_A_BATCH if are_files else len(X)
-    for rows in (X[start : start + size] for start in range(0, len(X), size)):
-        probability, names = model.predict_proba(rows), []
-        if are_files:
-            names = [
-                pl.Series("file", [os.fsencode(file).decode(errors="replace") for file in rows])
-            ]
-        answers = answer_columns(
-            _plain(model.classes_), positive, probability, probability.argmax(1)
-        )
-        yield pl.DataFrame(names + answers)
-
-
-def _ranked_alerts(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Each gets its row's number, as a table need have no ID."""
-    parts, first = [], 1
-    for batch in batches:
-        numbered = batch.with_row_index(column_names([*batch.columns, "row"])[-1], first)
-        parts.append(numbered.drop_nulls("reasons"))
-        first += batch.height
-    return pl.concat(parts).sort("probability", descending=True, maintain_order=True)
-
-
-def _counts(answers: pl.DataFrame) -> dict[str, int]:
-    """Only a detector's answers end in reasons, and only its alerts have any."""
-    alerts = {"alerts": answers["reasons"].count()} if answers.columns[-1] == "reasons" else {}
-    return {"rows": answers.height} | alerts
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-    if cells.dtype != pl.String:
-        return cells
-    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
-    return ("'" + cells).zip_with(runs.fill_null(False), cells)
-
-
-def write_csv(batches: Iterable[pl.DataFrame], stream: TextIO) -> dict[str, int]:
-    """Return the number of rows and, for a detector, of alerts."""
-    counts: Counter[str] = Counter()
-    for number, batch in enumerate(batches):
-        names = _as_text(pl.Series(batch.columns))
-        safe = pl.DataFrame(dict(zip(names, map(_as_text, batch), strict=True)))
-        stream.write(safe.write_csv(include_header=not number))
-        counts.update(_counts(batch))
-    return dict(counts)
-
-
-def written(counts: Mapping[str, int], *, alerts: bool) -> str:
-    """Put `write_csv`'s counts in words."""
-    if alerts:
-        return counted(counts["alerts"], "alert")
-    among = f" ({counted(counts['alerts'], 'alert')})" if "alerts" in counts else ""
-    return counted(counts["rows"], "prediction") + among
-
-
-def as_json(batches: Iterable[pl.DataFrame]) -> dict[str, Any]:
-    answers = pl.concat(batches).with_columns(pl.selectors.temporal().cast(pl.String))
-    return _counts(answers) | {"columns": answers.fill_nan(None).to_dict(as_series=False)}

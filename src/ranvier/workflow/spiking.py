@@ -14,9 +14,7 @@ from ranvier.workflow.loading import load
 
 def run(path: Path, data: str) -> tuple[Page, dict[str, Any]]:
     model = load(path)
-    network = (
-        getattr(model.detector_.learner, "network", None) if hasattr(model, "detector_") else model
-    )
+    network = model.detector_.network if hasattr(model, "detector_") else model
     if not isinstance(network, SpikingClassifier):
         raise InputError(f"{path} is not a spiking network, so it has no spikes.")
     if network is model:
@@ -27,7 +25,7 @@ def run(path: Path, data: str) -> tuple[Page, dict[str, Any]]:
         from ranvier.data.tables import scoring_batches
 
         frame = pl.concat(
-            scoring_batches(data, [field.name for field in model.detector_.fields], None)
+            scoring_batches(data, [field.name for field in model.detector_.inputs], None)
         )
         X = model.detector_.learner.design.apply(
             model.encode(frame), dense=True, scale=network.scale

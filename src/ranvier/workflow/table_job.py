@@ -73,11 +73,9 @@ def _with_health(
     """Add what only a network has: its findings and its loss."""
     from ranvier.analysis.health import check_fitted
     from ranvier.report.network import health_section, loss_plot
-    from ranvier.tables.learners import Net
 
-    (_, X, y), learner = model.as_network(train, target), model.detector_.learner
-    assert isinstance(learner, Net)
-    findings, advice = check_fitted(learner.network, X, y), []
+    _, X, y = model.as_network(train, target)
+    findings, advice = check_fitted(model.detector_.network, X, y), []
     if scores:
         on_training = np.diagonal(table_predictions(model, train, target).confusion).sum()
         advice = overfitting(on_training / sum(model.class_counts_), scores, pictures=False)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ranvier.arrays import Floats
-from ranvier.data.recordings import Recordings
-from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally
+from ranvier.networks.backend import Batches, Examples, OptimizerState, Recipe, Tally, still_rows
 from ranvier.networks.cpu import launch
 from ranvier.networks.cpu.events import BLOCK
 from ranvier.networks.cpu.forward import draw_dropout
@@ -39,12 +38,7 @@ class Trainer:
     ) -> None:
         shape = launch.chunk_shape(network, recipe.batch_size)
         self._layout = Layout(network, shape, heads=bool(network.heads))
-        X = examples.X
-        first_rows = (
-            X.sample_frames(_ROWS_FOR_DENSITY)
-            if isinstance(X, Recordings)
-            else X[:_ROWS_FOR_DENSITY]
-        )
+        first_rows = still_rows(examples.X, _ROWS_FOR_DENSITY)[:_ROWS_FOR_DENSITY]
         density = float(np.mean(first_rows.reshape(len(first_rows), -1) != network.scaling.offset))
         self._shares = share_out(self._layout, threads, recipe.batch_size, density)
         self._shared = self._layout.shared(self._layout.pack(), learns=True)
