@@ -4,6 +4,13 @@ from harness import isolated, print_header, print_row, seconds
 
 import ranvier
 
+GRID = [
+    {"learning_rate": rate, "batch_size": size}
+    for rate in (0.004, 0.008, 0.016)
+    for size in (64, 128)
+]
+TRIAL = {"rows": 12_000, "epochs": 1, "steps": 1}
+
 
 def speed(device):
     def measure(name, **settings):
@@ -36,12 +43,17 @@ def forward_forward(data):
 
 def learning(data):
     """Each run has a schedule of its own length, and all but its last epoch run one step."""
-    print_header("library", "epochs", "time", "accuracy on 3,000 held-out images")
+
+    def learn(name, **settings):
+        settings |= {"name": name, "data": data("cifar10"), "device": "cpu", "held_out": 3_000}
+        return isolated("resnet_contenders", "learn", 2, **settings)
+
+    print_header("library", "settings", "epochs", "time", "accuracy on 3,000 held-out images")
     for name in ("Ranvier", "SpikingJelly"):
-        for epochs in range(2, 9):
-            settings = {"name": name, "data": data("cifar10"), "device": "cpu", "epochs": epochs}
-            own = isolated("resnet_contenders", "learn", 2, held_out=3_000, **settings)
-            print_row(name, epochs, f"{own['seconds']:.0f} s", f"{own['accuracy']:.1%}")
+        best = max(GRID, key=lambda own, name=name: learn(name, **TRIAL, **own)["accuracy"])
+        for epochs in (1, 2, 3, 4, 6, 8):
+            own = learn(name, epochs=epochs, **best)
+            print_row(name, best, epochs, f"{own['seconds']:.0f} s", f"{own['accuracy']:.1%}")
             if own["accuracy"] >= 0.78:
                 break
 

@@ -117,11 +117,12 @@ def speed(name, device, steps=5, batch_size=128, optimizer="adamw", rounds=4):
     return {"images": rows / min(times[1:]), "memory": peak() - idle}
 
 
-def learn(name, data, device, held_out=0, **options):
+def learn(name, data, device, held_out=0, rows=None, **options):
     """Return the seconds of training, and the accuracy on the test or on held-out images."""
     train, test = ranvier.load_data(data)
     if held_out:
         train, test = train.take(slice(held_out, None)), train.take(slice(held_out))
+    train = train.take(slice(rows))
     model, began = estimator(name, device=device, **options), time.perf_counter()
     if name.startswith("Ranvier"):
         model.fit(*train)
