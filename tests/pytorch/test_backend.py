@@ -168,6 +168,13 @@ def test_without_the_extra_the_message_says_how_to_install_it(tmp_path):
     assert (finished.returncode, "pip install '.[torch]'" in finished.stderr) == (2, True)
 
 
+def test_the_command_ends_quietly(tmp_path):
+    command = [sys.executable, "-m", "ranvier", "check", "circles", "--backend", "torch"]
+    command += ["--hidden", "4", "--epochs", "1"]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ("The gradient check passes" in finished.stdout, finished.stderr) == (True, "")
+
+
 def test_a_cifar_folder_through_the_command(ranvier, tmp_path):
     images, labels = write_cifar_folder(tmp_path / "cifar" / "cifar-10-batches-bin")
     assert_array_equal(load_data("cifar").test.X, images)

@@ -22,6 +22,7 @@ def main() -> None:
         if ending.code != _INTERRUPTED:
             raise
     finally:
-        gc.freeze()
+        if "torch" not in sys.modules:  # Its Triton reports whatever is not collected as a leak.
+            gc.freeze()
     print("interrupted", file=sys.stderr, flush=True)
     os._exit(_INTERRUPTED)  # A normal exit would wait for a compiler that is still at work.
