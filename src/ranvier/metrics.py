@@ -10,10 +10,6 @@ from ranvier.arrays import Array, Floats, Integers
 _Z_95 = 1.959964
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
-
-
 def share_bounds(hits: ArrayLike, trials: ArrayLike, z: float = _Z_95) -> tuple[Floats, Floats]:
     """Return Wilson's interval for shares, by default at 95%."""
     hits, trials = np.asarray(hits, float), np.asarray(trials, float)

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from ranvier.arrays import Array, Floats, Integers
 from ranvier.errors import InputError
-from ranvier.metrics import counted
+from ranvier.wording import counted
 
 
 def as_seed(random_state: Any) -> int:

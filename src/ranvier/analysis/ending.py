@@ -6,12 +6,12 @@ import numpy as np
 
 from ranvier.analysis.symptoms import HIGH_RATE, LEARNS, SILENT, Change, Symptom, slower_than
 from ranvier.errors import DivergenceError
-from ranvier.metrics import counted
 from ranvier.networks.backend import Examples
 from ranvier.networks.classifier import NetworkClassifier
 from ranvier.networks.schedule import Plan
 from ranvier.networks.training import Start
 from ranvier.readout import choices, log_probabilities
+from ranvier.wording import counted
 
 _JUDGED_ROWS = 512
 _GUESSES_LOSS, _GUESSES_ACCURACY, _KEPT, _BEHIND = 0.02, 0.25, 2 / 3, 0.25

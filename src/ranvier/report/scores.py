@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.metrics import Predictions, counted
+from ranvier.metrics import Predictions
 from ranvier.report.page import Picture, Section, Shaded, Table
+from ranvier.wording import counted
 
 _MOST_TABULATED_CLASSES = 30
 _FEWEST_TO_JUDGE = 20

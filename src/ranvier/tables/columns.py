@@ -8,9 +8,9 @@ from typing import NamedTuple
 import polars as pl
 
 from ranvier.errors import InputError
-from ranvier.metrics import counted
 from ranvier.tables.frames import quoted
 from ranvier.tables.spellings import NO, YES, level_keys, parse_dates, parse_numbers, tidy
+from ranvier.wording import counted
 
 _PARSERS = {"number": parse_numbers, "date": parse_dates}
 _CONVENTIONS = {"number": ("point", "comma"), "date": ("dmy", "mdy", "ymd")}

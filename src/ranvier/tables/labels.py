@@ -7,9 +7,9 @@ import polars as pl
 
 from ranvier.arrays import Array, Integers
 from ranvier.errors import InputError
-from ranvier.metrics import counted
 from ranvier.tables.frames import as_frame, as_series, find_column, match_column, quoted
 from ranvier.tables.spellings import level_keys, tidy
+from ranvier.wording import counted
 
 MOST_CLASSES = 1_000
 TO_TWO_CLASSES = (

@@ -12,8 +12,8 @@ from ranvier.data.headers import column_names
 from ranvier.data.preparation import raw_items
 from ranvier.data.sources import rows_to_predict
 from ranvier.errors import InputError
-from ranvier.metrics import counted
 from ranvier.readout import answer_columns
+from ranvier.wording import counted
 from ranvier.workflow.scoring import open_model, plain_labels
 
 _FILES_A_BATCH = 2_000
